@@ -1,0 +1,31 @@
+"""Authentication-Results (RFC 8601), believed only from the servers that the operator names."""
+
+import re
+from collections.abc import Collection
+
+from milterguard.message import Message
+from milterguard.message.headers import MAX_DECODED_BYTES
+
+# Comments and quoted strings can hold the sender's words, such as "dmarc=pass".
+_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"?')
+_COMMENT = re.compile(r"\((?:[^()\\]|\\.)*+\)")
+_RESULT = re.compile(r"\s*(spf|dkim|dmarc)\s*=\s*(\w+)")
+_MAX_COMMENT_DEPTH = 5
+
+
+def trusted_results(message: Message, server_ids: Collection[str]) -> dict[str, str]:
+    """Each method's result. The topmost header wins, since the sender's own come below it."""
+    results: dict[str, str] = {}
+    for name, raw in message.headers if server_ids else ():
+        if name == "received":
+            break  # headers below the first hop were there before this host saw the message
+        if name != "authentication-results":
+            continue
+        value = _QUOTED.sub("", raw[:MAX_DECODED_BYTES].decode("latin-1").lower())
+        for _ in range(_MAX_COMMENT_DEPTH):
+            value = _COMMENT.sub(" ", value)
+        server, *clauses = value.partition("(")[0].split(";")
+        if next(iter(server.split()), "") in server_ids:
+            for found in filter(None, map(_RESULT.match, clauses)):
+                results.setdefault(found[1], found[2])
+    return results

@@ -1,0 +1,96 @@
+"""Signs of concealment, disguise and careless mass mailing in the text itself."""
+
+import re
+from collections.abc import Iterator
+
+from milterguard.features.domains import describe_host, looks_random
+from milterguard.features.view import View
+from milterguard.message import Defect
+
+# Preheaders and the second copy in a responsive layout stay below this, or repeat what is shown.
+MAX_INNOCENT_HIDDEN_WORDS = 60
+SAMPLE_CHARS = 6_000
+
+_LONG_WORD = re.compile(r"[^\W\d_]{4,}")
+_TOKEN = re.compile(r"[A-Za-z0-9]{7,}")
+_MERGE_FIELD = re.compile(
+    r"\{\{? ?[\w.-]{3,30} ?\}\}?|%%?[A-Za-z_]{4,30}%|\[\[?-?(?i:e-?mail|name|user\w*|domain)-?\]|##\w+##"
+)
+_GREETS_ADDRESS = re.compile(
+    r"(?i)\b(?:dear|hello|hi|attention|hallo|bonjour|cher|ol[aá]|prezado|beste|hola)\W{1,3}@"
+)
+_REPLY = re.compile(r"(?i)(?:re|aw|res|sv) ?:")
+_SHOUTING = re.compile(r"[!?$]{2,}")
+_STRUCTURAL_DEFECTS = frozenset(Defect) - {Defect.TRUNCATED, Defect.BAD_TNEF}
+
+
+def _words(text: str) -> set[str]:
+    return set(_LONG_WORD.findall(text.lower()))
+
+
+def _unrelated_words(other: str, shown: str) -> int:
+    """How many words of `other` the reader never sees, if they are most of it."""
+    if len(other) < 5 * MAX_INNOCENT_HIDDEN_WORDS:
+        return 0
+    prose = " ".join(word for word in other[:SAMPLE_CHARS].split() if "/" not in word)
+    words = _words(prose)
+    unseen = words - set(shown[: 4 * SAMPLE_CHARS].lower().split())
+    if len(unseen) > 0.7 * len(words):
+        unseen -= _words(shown[: 4 * SAMPLE_CHARS])
+    return len(unseen) if len(unseen) > 0.7 * len(words) else 0
+
+
+def content_signals(view: View) -> Iterator[str]:
+    yield from _concealment_signals(view)
+    yield from _heading_signals(view)
+    message = view.message
+    if _MERGE_FIELD.search(f"{view.name} {view.subject} {view.opening}") and message.is_html:
+        yield "merge-field-left"
+    if _GREETS_ADDRESS.search(view.opening):
+        yield "greets-an-address"
+    if sum(looks_random(token.lower()) for token in _TOKEN.findall(view.opening)) >= 4:
+        yield "text-random"
+    if message.asks_password:
+        yield "password-form"
+    if not message.defects.isdisjoint(_STRUCTURAL_DEFECTS):
+        yield "damaged-structure"
+    sender = describe_host(view.sender.host)
+    if len(sender.label) >= 4 and not (sender.free_mail or sender.throwaway):
+        squeezed = view.text.lower().replace(" ", "")
+        if sender.label.replace("-", "") in squeezed:
+            yield "text-names-sender"
+
+
+def _concealment_signals(view: View) -> Iterator[str]:
+    message = view.message
+    if _unrelated_words(message.hidden_text, message.text) > MAX_INNOCENT_HIDDEN_WORDS:
+        yield "hidden-text"
+    if _unrelated_words(message.alternative_text, message.text) > MAX_INNOCENT_HIDDEN_WORDS:
+        yield "plain-part-differs"
+    if len(view.text) < 150 and any(link.on_image for link in view.links):
+        yield "picture-only"
+    if view.disguised_heading_words:
+        yield "heading-disguised"
+    if view.disguised_words >= 3 or message.split_words >= 5:
+        yield "text-disguised"
+
+
+def _heading_signals(view: View) -> Iterator[str]:
+    message, subject = view.message, view.subject
+    to = message.to
+    names_mailbox = len(to.local_part) >= 6 and not to.local_part.isalpha() and not view.through_list
+    if to.host and (to.local_part if names_mailbox else to.address) in subject.lower():
+        yield "subject-has-recipient"
+    if to.name and not to.address:
+        yield "recipients-undisclosed"
+    if message.header("in-reply-to") or message.header("references"):
+        if _REPLY.match(subject):
+            yield "in-a-thread"
+    elif _REPLY.match(subject) and message.header("message-id"):
+        yield "reply-without-thread"
+    if any(looks_random(token.lower()) and not token.isupper() for token in _TOKEN.findall(subject)):
+        yield "subject-random"
+    if _SHOUTING.search(subject) or (len(subject) > 15 and subject.isascii() and subject.isupper()):
+        yield "subject-shouts"
+    if len(re.findall(r"[^\w\s.,&'’()|@:/+®™-]|_", view.name)) >= 2:
+        yield "name-decorated"

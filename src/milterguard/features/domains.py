@@ -1,0 +1,95 @@
+"""What a host name says about who stands behind it."""
+
+import re
+from contextlib import suppress
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from publicsuffixlist import PublicSuffixList
+
+from milterguard.features import known_hosts
+
+_NUMERIC_HOST = re.compile(r"\[.*\]|(?:(?:0x[0-9a-f]+|\d+)\.){0,3}(?:0x[0-9a-f]+|\d+)")
+_WELL_FORMED = re.compile(r"(?:[\w-]{1,63}\.)+[\w-]{2,63}")
+_CONSONANT_RUN = re.compile(r"[b-df-hj-np-tv-xz]{6}")
+_RESERVED_ENDINGS = ("test", "example", "local", "internal", "lan")  # RFC 6761 and private use
+# Letter pairs that the words and names of Latin-script languages hardly have.
+_ODD_PAIR = re.compile(
+    r"(?=q[b-tv-z]|[bfghjkpvwyz]q|j[bcfghtvwxyz]|[cfgqvwxz]j|x[bdfgjkmnrvwz]|[bcdfghjkmpqstvwz]x"
+    r"|v[bcfghkmpwz]|[cfghkmpqwx]v|[fgjmpqvw]z|z[cfgrs]|[fpvw][wk]|[bfkmp]g|c[bfgw]|[hy]{2})"
+)
+_DIGIT_AMONG_LETTERS = re.compile(r"(?=[a-z]\d|\d[a-z])")
+
+
+class Host(NamedTuple):
+    name: str
+    domain: str  # the registered part
+    label: str  # the registered part without its public suffix
+    ending: str
+    numeric: bool
+    valid: bool
+    free_mail: bool
+    free_hosting: bool
+    shortener: bool
+    tracker: bool
+    social: bool
+    machine_made: bool
+
+    @property
+    def throwaway(self) -> bool:
+        return self.ending in known_hosts.THROWAWAY_ENDINGS
+
+    def same_owner(self, other: "Host") -> bool:
+        """Firms mail from siblings of their domain: shop.de for shop.com, or shop-news.com."""
+        short, long = sorted((self.label.replace("-", ""), other.label.replace("-", "")), key=len)
+        return bool(short) and (
+            short == long or (len(short) >= 4 and (long.startswith(short) or long.endswith(short)))
+        )
+
+
+@cache
+def _suffixes() -> PublicSuffixList:
+    return PublicSuffixList()
+
+
+def looks_random(word: str) -> bool:
+    """Whether a lower-case word is likelier to come from a generator than from a person."""
+    if len(word) < 5:
+        return False
+    odd_pairs = len(_ODD_PAIR.findall(word))
+    return (
+        odd_pairs >= max(2, len(word) / 7)
+        or (odd_pairs > 0 and bool(_CONSONANT_RUN.search(word)))
+        or len(_DIGIT_AMONG_LETTERS.findall(word)) >= 3
+    )
+
+
+@lru_cache(maxsize=8_192)
+def describe_host(name: str) -> Host:
+    name = name[-253:]
+    if "xn--" in name:
+        with suppress(UnicodeError):
+            name = name.encode().decode("idna")
+    labels = name.split(".")
+    parents = {".".join(labels[index:]) for index in range(len(labels))}
+    numeric = bool(_NUMERIC_HOST.fullmatch(name))
+    domain = name if numeric else _suffixes().privatesuffix(name) or name
+    label = domain.partition(".")[0]
+    known_ending = _suffixes().publicsuffix(name, accept_unknown=False) is not None
+    tracker = not parents.isdisjoint(known_hosts.CLICK_TRACKERS)
+    return Host(
+        name=name,
+        domain=domain,
+        label=label,
+        ending=labels[-1],
+        numeric=numeric,
+        valid=bool(_WELL_FORMED.fullmatch(name))
+        and (known_ending or labels[-1] in _RESERVED_ENDINGS),
+        free_mail=name == domain
+        and (label in known_hosts.FREE_MAIL_LABELS or domain in known_hosts.FREE_MAIL),
+        free_hosting=not parents.isdisjoint(known_hosts.FREE_HOSTING),
+        shortener=domain in known_hosts.SHORTENERS,
+        tracker=tracker,
+        social=not parents.isdisjoint(known_hosts.SOCIAL_SITES),
+        machine_made=not tracker and any(map(looks_random, label.split("-"))),
+    )

@@ -1,0 +1,100 @@
+"""The sender's own part of a message: what a list, another filter or the recipient added is gone.
+
+Those additions tell where mail was collected, which a model would gladly learn instead of the mail.
+"""
+
+import re
+from dataclasses import dataclass
+
+from milterguard.features.folding import fold
+from milterguard.message import Address, Link, Message
+from milterguard.message.headers import parse_address
+from milterguard.message.links import URL_IN_TEXT
+
+MAX_TEXT_CHARS = 4_000
+OPENING_CHARS = 600
+MAX_LINKS = 40
+ENCODER_CHARS = 900
+
+_FILTER_MARK = re.compile(
+    r"[\[{(*]{1,5} ?(?:(?:possible|suspected) )?(?:spam|junk|external|ext)\b[^\]})*]{0,20}[\]})*]{1,5}:?",
+    re.IGNORECASE,
+)
+_LIST_TAG = re.compile(r"^((?:\w{2,3}: ?){0,3})\[([\w.-]{2,40})\] ?")
+_LIST_FOOTER = re.compile(r"\n[ \t]*_{20,80}\n\S{1,60} mailing list.{0,80}(?:\n.{0,120}){1,3}(?=\n|\Z)")
+_ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}+@[\w-]++(?:\.[\w-]++)+")
+_REDACTION = re.compile(r"[\[<]?\b(?:redacted|REDACTED|Redacted)\b[\]>]?|[xX█]{5,}")
+_RULE = re.compile(r"([^\w\s])\1{3,}")
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    message: Message
+    sender: Address
+    reply_to: Address
+    name: str
+    subject: str
+    text: str
+    links: tuple[Link, ...]
+    through_list: bool
+    disguised_heading_words: int
+    disguised_words: int
+
+    @property
+    def opening(self) -> str:
+        return self.text[:OPENING_CHARS]
+
+
+def view_of(message: Message) -> View:
+    sender, reply_to = message.sender, message.reply_to
+    subject = _FILTER_MARK.sub("", message.subject).strip()
+    text = message.text[: 4 * MAX_TEXT_CHARS]
+    footers = ""
+    if " mailing list" in text:
+        footers = "".join(_LIST_FOOTER.findall("\n" + text))
+        text = _LIST_FOOTER.sub("", "\n" + text)
+    list_address = parse_address(message.header("list-post").replace(b"mailto:", b"")).address
+    if list_address or footers:
+        subject = _LIST_TAG.sub(r"\1", subject)
+    if list_address and " via " in sender.name and reply_to.address:
+        # To satisfy DMARC, a list signs as itself and moves the author to Reply-To.
+        sender, reply_to = Address(sender.name.rpartition(" via ")[0], reply_to.address), Address()
+    if reply_to.address == list_address:
+        reply_to = Address()
+    links = [link for link in message.links if not link.hidden and link.url not in footers]
+    name, in_name = fold(sender.name[:200])
+    subject, in_subject = fold(subject[:400])
+    text, in_text = fold(_without_particulars(text)[:MAX_TEXT_CHARS])
+    return View(
+        message=message,
+        sender=sender,
+        reply_to=reply_to,
+        name=name,
+        subject=subject,
+        text=text,
+        links=tuple(links[:MAX_LINKS]),
+        through_list=bool(list_address or footers),
+        disguised_heading_words=in_name + in_subject,
+        disguised_words=in_text,
+    )
+
+
+def _without_particulars(text: str) -> str:
+    if "://" in text or "www." in text:
+        text = URL_IN_TEXT.sub(" ", text)
+    text = " ".join(text[: 2 * MAX_TEXT_CHARS].split())[: MAX_TEXT_CHARS + 500]
+    if "@" in text:
+        text = _ADDRESS.sub("@", text)
+    return _RULE.sub(r"\1\1", _REDACTION.sub("", text))
+
+
+def heading(view: View) -> str:
+    """The display name and subject: what the inbox shows before the message is opened."""
+    return _without_particulars(f"{view.name}: {view.subject}" if view.name else view.subject)
+
+
+def encoder_text(view: View, attachment_text: str = "") -> str:
+    """What the transformer reads. Attachment text gets up to half of the room."""
+    attached = fold(_without_particulars(attachment_text[:MAX_TEXT_CHARS]))[0][:ENCODER_CHARS]
+    body = view.text[: ENCODER_CHARS // 4 if attached else ENCODER_CHARS]
+    return f"{heading(view)}\n{body}\n{attached}".strip()

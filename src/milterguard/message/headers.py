@@ -1,0 +1,114 @@
+"""Header blocks, encoded words, parameters and addresses, in time linear in their length."""
+
+import binascii
+import re
+from itertools import groupby
+from urllib.parse import unquote_to_bytes
+
+from milterguard.message.encodings import decode_charset, decode_transfer, drop_invisible
+from milterguard.message.model import Address
+
+MAX_DECODED_BYTES = 8_192  # of one value; well below where an MTA cuts a header short
+MAX_FIELDS = 20_000  # kept from one block
+
+Fields = list[tuple[str, bytes]]
+
+_BLOCK = re.compile(rb"(?:[!-9;-~]++[ \t]*+:.*+(?:\n[ \t].*+)*+(?:\n|\Z))*+")
+_FIELD = re.compile(rb"([!-9;-~]++)[ \t]*+:(.*+(?:\n[ \t].*+)*+)")
+_ENCODED_WORD = re.compile(rb"=\?([^?\s]++)\?([bBqQ])\?([^?]*+)\?=")
+_PARAMETER = re.compile(
+    rb'[;\s]([\w.-]++)(?:\*(\d{1,3}))?(\*)?\s*+=\s*+(?:"((?:[^"\\]|\\.)*+)"?|([^;\n]*+))'
+)
+_ANGLE_ADDRESS = re.compile(r'"(?:[^"\\]|\\.)*+"|<([^<>]*+)>')
+_BARE_ADDRESS = re.compile(r'(?<![^\s<>(),;:"])[^\s<>(),;:"@]++@[^\s<>(),;:"@]++')
+
+
+def split_headers(raw: bytes, start: int, end: int) -> tuple[Fields, int, bool]:
+    """The fields, where the body starts, and whether a blank line stood between them.
+
+    As in an MTA, the first line that is no header starts the body.
+    """
+    block = _BLOCK.match(raw, start, end)
+    stop = block.end() if block else start
+    fields = [
+        (match[1].decode().lower(), match[2])
+        for match, _ in zip(_FIELD.finditer(raw, start, stop), range(MAX_FIELDS), strict=False)
+    ]
+    if raw.startswith(b"\n", stop, end):
+        return fields, stop + 1, True
+    return fields, stop, stop == end
+
+
+def _decode_raw(value: bytes, charset: str) -> str:
+    """Unencoded bytes are UTF-8 (RFC 6532 §3.2); older mailers wrote the body's charset."""
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return decode_charset(value, charset or "windows-1252")
+
+
+def decode_words(value: bytes, charset: str = "") -> str:
+    """A value with its RFC 2047 words decoded, on one line, invisible characters kept."""
+    value = value[:MAX_DECODED_BYTES].partition(b"\0")[0]  # Postfix ends a value at NUL
+    runs: list[tuple[str | None, bytes]] = []
+    position = 0
+    for word in _ENCODED_WORD.finditer(value):
+        between = value[position : word.start()]
+        if between.strip():
+            runs.append((None, between))
+        if word[2] in b"bB":
+            data = decode_transfer(word[3], "base64")[0]
+        else:
+            data = binascii.a2b_qp(word[3], header=True)
+        runs.append((word[1].decode("latin-1").partition("*")[0].lower(), data))
+        position = word.end()
+    runs.append((None, value[position:]))
+    pieces = []
+    # Neighbours are joined first, since mailers split a character between two words.
+    for label, run in groupby(runs, key=lambda item: item[0]):
+        joined = b"".join(data for _, data in run)
+        if label is None:
+            pieces.append(_decode_raw(joined, charset))
+        else:
+            # ISO-2022 decoders refuse two escapes in a row.
+            pieces.append(decode_charset(joined.replace(b"\x1b(B\x1b", b"\x1b"), label))
+    return " ".join("".join(pieces).split())
+
+
+def parse_parameters(value: bytes) -> tuple[str, dict[str, bytes]]:
+    """The lower-case first token, and the parameters with RFC 2231 pieces joined as UTF-8."""
+    value = re.sub(rb";[;\s]++", b";", value)[:MAX_DECODED_BYTES]
+    token = re.split(rb"[;\s(]", value.strip(), maxsplit=1)[0].strip(b'"')
+    plain: dict[str, bytes] = {}
+    pieces: dict[str, dict[int, tuple[bytes, bytes]]] = {}
+    for key, number, extended, quoted, bare in _PARAMETER.findall(value):
+        name = key.decode().lower()
+        data = re.sub(rb'\\([\\"])|\n', rb"\1", quoted) if quoted else bare.strip()
+        if number or extended:
+            pieces.setdefault(name, {}).setdefault(int(number or 0), (extended, data))
+        else:
+            plain.setdefault(name, data)
+    for name, numbered in pieces.items():
+        label, joined = b"", b""
+        for index, (extended, data) in sorted(numbered.items()):
+            if extended and index == 0 and data.count(b"'") >= 2:
+                label, _, data = data.split(b"'", 2)
+            joined += unquote_to_bytes(data) if extended else data
+        plain[name] = decode_charset(joined, label.decode("latin-1")).encode()
+    return token.decode("latin-1").lower(), plain
+
+
+def parse_address(value: bytes, charset: str = "") -> Address:
+    """The first mailbox of a field. Its parts are found before decoding, as mail clients do."""
+    written = value[:MAX_DECODED_BYTES].partition(b"\0")[0].decode("latin-1")
+    angled = [match for match in _ANGLE_ADDRESS.finditer(written) if match[1] is not None]
+    found = next((match for match in angled if "@" in match[1]), None)
+    if found:
+        name, address = written[: found.start()], found[1]
+    elif bare := _BARE_ADDRESS.search(written):
+        name, address = written[: bare.start()] + written[bare.end() :], bare[0]
+    else:
+        name, address = written, ""
+    shown = drop_invisible(decode_words(name.encode("latin-1"), charset)).strip("\"'()<> ")
+    local_part, at, host = _decode_raw(address.encode("latin-1"), charset).rpartition("@")
+    return Address(shown, (local_part.replace("@", ".") + at + host).strip().lower())

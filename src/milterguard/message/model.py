@@ -1,0 +1,80 @@
+"""What the filter knows of a message once it is read."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from milterguard.message.encodings import decode_transfer
+
+
+class Defect(StrEnum):
+    """Damage that reading worked around."""
+
+    BAD_BASE64 = "bad-base64"
+    BAD_CONTENT_TYPE = "bad-content-type"
+    BAD_TNEF = "bad-tnef"
+    BOUNDARY_MISSING = "boundary-missing"
+    BOUNDARY_UNCLOSED = "boundary-unclosed"
+    HEADERS_UNTERMINATED = "headers-unterminated"
+    HTML_TOO_COMPLEX = "html-too-complex"
+    PART_AFTER_CLOSE = "part-after-close"
+    REPEATED_HEADER = "repeated-header"
+    TRUNCATED = "truncated"
+    UNKNOWN_TRANSFER_ENCODING = "unknown-transfer-encoding"
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    name: str = ""
+    address: str = ""
+
+    @property
+    def host(self) -> str:
+        return self.address.partition("@")[2]
+
+    @property
+    def local_part(self) -> str:
+        return self.address.partition("@")[0]
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    url: str
+    shown: str = ""
+    hidden: bool = False
+    on_image: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    name: str
+    content_type: str
+    encoded: bytes
+    transfer_encoding: str = ""
+    embedded: bool = False  # a logo or a signature rather than a file for the reader to open
+
+    def content(self) -> bytes:
+        """Decoded on demand, because layer 1 never needs it."""
+        return decode_transfer(self.encoded, self.transfer_encoding)[0]
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    headers: tuple[tuple[str, bytes], ...]  # lower-case names with raw values, in order
+    subject: str
+    sender: Address
+    reply_to: Address
+    to: Address
+    text: str  # as a reader sees it, attached messages included
+    hidden_text: str
+    alternative_text: str  # the plain twin of an HTML body
+    links: tuple[Link, ...]
+    attachments: tuple[Attachment, ...]
+    attached_messages: tuple["Message", ...]
+    is_html: bool
+    images: int
+    asks_password: bool
+    split_words: int  # Latin words broken up by invisible characters
+    defects: frozenset[Defect]
+
+    def header(self, name: str) -> bytes:
+        return next((value for field, value in self.headers if field == name), b"")
