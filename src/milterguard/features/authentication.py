@@ -14,11 +14,13 @@ _MAX_COMMENT_DEPTH = 5
 
 
 def trusted_results(message: Message, server_ids: Collection[str]) -> dict[str, str]:
-    """Each method's result. The topmost header wins, since the sender's own come below it."""
+    """Each method's result. The topmost header wins, since the sender's own come below it.
+
+    Only that header can give a DMARC pass: it is the one result that is worth forging.
+    """
     results: dict[str, str] = {}
+    topmost = True
     for name, raw in message.headers if server_ids else ():
-        if name == "received":
-            break  # headers below the first hop were there before this host saw the message
         if name != "authentication-results":
             continue
         value = _QUOTED.sub("", raw[:MAX_DECODED_BYTES].decode("latin-1").lower())
@@ -27,5 +29,7 @@ def trusted_results(message: Message, server_ids: Collection[str]) -> dict[str, 
         server, *clauses = value.partition("(")[0].split(";")
         if next(iter(server.split()), "") in server_ids:
             for found in filter(None, map(_RESULT.match, clauses)):
-                results.setdefault(found[1], found[2])
+                if topmost or found.groups() != ("dmarc", "pass"):
+                    results.setdefault(found[1], found[2])
+            topmost = False
     return results

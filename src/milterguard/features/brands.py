@@ -7,7 +7,7 @@ or surnames appear only with a word that settles it.
 import re
 
 from milterguard.features.domains import Host
-from milterguard.features.folding import plain_letters
+from milterguard.features.folding import plain_letters, to_latin
 
 _TABLE = """
 paypal; amazon: amazonaws amazonses primevideo audible aws; prime video: amazon; ebay; netflix
@@ -59,7 +59,11 @@ _OFFICIAL_DOMAIN = re.compile(r"(^|\.)(gov|gouv|mil)(\.[a-z]{2})?$")
 def brand_named(text: str) -> str | None:
     words = _WORD.findall(plain_letters(text))
     for index, word in enumerate(words):
-        for phrase in (" ".join(words[index : index + 3]), " ".join(words[index : index + 2]), word):
+        for phrase in (
+            " ".join(words[index : index + 3]),
+            " ".join(words[index : index + 2]),
+            word,
+        ):
             if phrase in _BY_WORDS:
                 return _BY_WORDS[phrase]
         if brand := _BY_SHAPE.get(word.translate(_LOOK_ALIKES)):
@@ -85,7 +89,7 @@ def resembles(brand: str, host: Host) -> bool:
 def imitates(host: Host) -> bool:
     """Whether the host's name is a misspelt brand, or wears one over somebody else's domain."""
     written = host.label.replace("-", "")
-    shape = plain_letters(written).replace("rn", "m").translate(_LOOK_ALIKES)
+    shape = plain_letters(to_latin(written)).replace("rn", "m").translate(_LOOK_ALIKES)
     brand = _BY_SHAPE.get(shape)
     if brand:
         return written not in _LABELS[brand]
@@ -93,4 +97,6 @@ def imitates(host: Host) -> bool:
     if host.throwaway or (host.free_hosting and host.label != "amazonaws"):
         worn += host.label
     brand = brand_named(worn) if worn and not host.tracker else None
-    return brand is not None and len(brand) > 4 and not (owns(brand, host) or resembles(brand, host))
+    return (
+        brand is not None and len(brand) > 4 and not (owns(brand, host) or resembles(brand, host))
+    )

@@ -78,7 +78,9 @@ def _concealment_signals(view: View) -> Iterator[str]:
 def _heading_signals(view: View) -> Iterator[str]:
     message, subject = view.message, view.subject
     to = message.to
-    names_mailbox = len(to.local_part) >= 6 and not to.local_part.isalpha() and not view.through_list
+    names_mailbox = (
+        len(to.local_part) >= 6 and not to.local_part.isalpha() and not view.through_list
+    )
     if to.host and (to.local_part if names_mailbox else to.address) in subject.lower():
         yield "subject-has-recipient"
     if to.name and not to.address:
@@ -88,7 +90,9 @@ def _heading_signals(view: View) -> Iterator[str]:
             yield "in-a-thread"
     elif _REPLY.match(subject) and message.header("message-id"):
         yield "reply-without-thread"
-    if any(looks_random(token.lower()) and not token.isupper() for token in _TOKEN.findall(subject)):
+    if any(
+        looks_random(token.lower()) and not token.isupper() for token in _TOKEN.findall(subject)
+    ):
         yield "subject-random"
     if _SHOUTING.search(subject) or (len(subject) > 15 and subject.isascii() and subject.isupper()):
         yield "subject-shouts"

@@ -53,15 +53,16 @@ def _suffixes() -> PublicSuffixList:
 
 
 def looks_random(word: str) -> bool:
-    """Whether a lower-case word is likelier to come from a generator than from a person."""
-    if len(word) < 5:
+    """Whether a lower-case word is likelier to come from a generator than from a person.
+
+    Hexadecimal does not count: honest systems put their identifiers everywhere.
+    """
+    if len(word) < 5 or not word.strip("0123456789abcdef"):
         return False
-    odd_pairs = len(_ODD_PAIR.findall(word))
-    return (
-        odd_pairs >= max(2, len(word) / 7)
-        or (odd_pairs > 0 and bool(_CONSONANT_RUN.search(word)))
-        or len(_DIGIT_AMONG_LETTERS.findall(word)) >= 3
-    )
+    vowels = sum(map(word.count, "aeiou"))
+    oddities = len(_ODD_PAIR.findall(word)) + len(_DIGIT_AMONG_LETTERS.findall(word)) / 2
+    oddities += bool(_CONSONANT_RUN.search(word))
+    return oddities >= max(2 if vowels < 0.3 * len(word) else 3, len(word) / 7)
 
 
 @lru_cache(maxsize=8_192)

@@ -6,7 +6,9 @@ from functools import lru_cache
 
 import disarm
 
-_LOOK_ALIKE_SCRIPTS = "\u0250-\u02af\u0370-\u058f\u13a0-\u13ff\u1d00-\u1d7f\u2c80-\u2cff\ua4d0-\ua4ff"
+_LOOK_ALIKE_SCRIPTS = (
+    "\u0250-\u02af\u0370-\u058f\u13a0-\u13ff\u1d00-\u1d7f\u2c80-\u2cff\ua4d0-\ua4ff"
+)
 _HAS_LOOK_ALIKE = re.compile(f"[{_LOOK_ALIKE_SCRIPTS}]")
 _WORD = re.compile(r"[^\W\d_]++")
 _LATIN = re.compile("[A-Za-z]")
@@ -48,5 +50,5 @@ def _fold_look_alikes(text: str) -> tuple[str, int]:
 def plain_letters(text: str) -> str:
     """Lower case without accents, for comparing names with domains."""
     if not text.isascii():
-        text = unicodedata.normalize("NFKD", to_latin(text[:300])).encode("ascii", "ignore").decode()
+        text = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
     return text.lower()

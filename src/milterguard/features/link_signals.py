@@ -14,13 +14,18 @@ from milterguard.message.links import split_url
 LEADING_LINKS = 4
 
 _SHOWN_ADDRESS = re.compile(r"(?:https?://|www\.)\S+", re.IGNORECASE)
-_COUNTER_HOST = re.compile(r"(?:clicks?|links?|track\w*|trk|url\d*|e?mail\w*|news\w*|go|[a-z]{1,2})\d*\.")
+_COUNTER_HOST = re.compile(
+    r"(?:clicks?|links?|track\w*|trk|url\d*|e?mail\w*|news\w*|go|[a-z]{1,2})\d*\."
+)
 _OPEN_REDIRECT = re.compile(r"/(?:url|amp/s|ck/a)[?/]")
-_SITE_INTERNALS = re.compile(r"/(?:wp-(?:admin|includes|content/(?!uploads))|\.well-known/|cgi-bin/\.)")
+_SITE_INTERNALS = re.compile(
+    r"/(?:wp-(?:admin|includes|content/(?!uploads))|\.well-known/|cgi-bin/\.)"
+)
 _PLAIN_FILE = re.compile(r"\.(?:png|jpe?g|gif|pdf|zip|gz|csv|mp[34]|txt|xlsx?)(?:\?|$)", re.I)
 
 
-def link_signals(view: View, links: tuple[Link, ...]) -> Iterator[str]:
+def link_signals(view: View) -> Iterator[str]:
+    links = view.links
     sender = describe_host(view.sender.host)
     hosts = [describe_host(split_url(link.url)[1]) for link in links]
     own = [host.same_owner(sender) and not (host.free_mail or host.free_hosting) for host in hosts]
@@ -31,18 +36,20 @@ def link_signals(view: View, links: tuple[Link, ...]) -> Iterator[str]:
             yield "link-throwaway-ending"
     if not links:
         return
-    if any(own):
-        if not (sender.throwaway or sender.machine_made):
-            yield "links-to-sender"
-    elif sender.name and not any(host.tracker for host in hosts):
-        yield "links-all-elsewhere"
-    if len({host.domain for host in hosts if host.social}) >= 2:
-        yield "links-to-social-sites"
     targets = {link.url for link in links}
-    if len(targets) >= 8:
-        yield "links-varied"
-    elif len(targets) == 1 and len({link.shown for link in links}) >= 3:
+    if len(targets) == 1 and len({link.shown for link in links}) >= 3:
         yield "links-all-the-same"
+    if not (any(own) or any(host.tracker for host in hosts[:LEADING_LINKS])):
+        if sender.name:
+            yield "links-all-elsewhere"
+    elif not (sender.throwaway or sender.machine_made):
+        # Only here do good links earn credit, or a pasted newsletter's would.
+        if any(own):
+            yield "links-to-sender"
+        if len({host.domain for host in hosts if host.social}) >= 2:
+            yield "links-to-social-sites"
+        if len(targets) >= 8:
+            yield "links-varied"
 
 
 def _foreign_link_signals(view: View, link: Link, host: Host) -> Iterator[str]:

@@ -11,8 +11,9 @@ from typing import NamedTuple
 from milterguard.features.authentication import trusted_results
 from milterguard.features.content_signals import content_signals
 from milterguard.features.link_signals import link_signals
+from milterguard.features.lures import pitches_in
 from milterguard.features.sender_signals import sender_signals
-from milterguard.features.view import View
+from milterguard.features.view import View, heading
 
 
 class Signal(NamedTuple):
@@ -71,10 +72,19 @@ SIGNALS = {
     "greets-an-address": Signal(1.2, "it greets an address instead of a person"),
     "password-form": Signal(3.0, "it holds a form that asks for a password"),
     "damaged-structure": Signal(1.0, "its MIME structure is damaged"),
+    "pitch-account": Signal(1.5, "a stranger warns that an account or payment is in trouble"),
+    "pitch-parcel": Signal(1.5, "a stranger says that a parcel is held"),
+    "pitch-prize": Signal(1.5, "a stranger offers a prize"),
+    "pitch-money": Signal(1.5, "a stranger offers money"),
+    "pitch-cure": Signal(1.5, "a stranger offers a cure"),
+    "pitch-dating": Signal(1.5, "a stranger offers a date"),
     "dmarc-pass": Signal(-0.5, "a trusted server reports a DMARC pass"),
     "dmarc-fail": Signal(2.5, "a trusted server reports a DMARC failure"),
     "spf-fail": Signal(1.0, "a trusted server reports an SPF failure"),
 }
+_VOUCHING = frozenset(
+    {"name-fits-domain", "links-to-sender", "links-varied", "text-names-sender", "in-a-thread"}
+)
 
 
 def _authentication_signals(view: View, server_ids: Collection[str]) -> Iterator[str]:
@@ -86,11 +96,12 @@ def _authentication_signals(view: View, server_ids: Collection[str]) -> Iterator
 
 
 def signals_of(view: View, server_ids: Collection[str] = ()) -> frozenset[str]:
-    return frozenset(
-        (
-            *sender_signals(view),
-            *link_signals(view, view.links),
-            *content_signals(view),
-            *_authentication_signals(view, server_ids),
-        )
-    )
+    signals = {
+        *sender_signals(view),
+        *link_signals(view),
+        *content_signals(view),
+        *_authentication_signals(view, server_ids),
+    }
+    if len(signals & _VOUCHING) < 2:
+        signals.update(f"pitch-{name}" for name in pitches_in(f"{heading(view)} {view.opening}"))
+    return frozenset(signals)

@@ -72,9 +72,8 @@ def origin_tokens(view: View) -> list[str]:
     for link in view.links[:MAX_LINK_TOKENS]:
         host = describe_host(split_url(link.url)[1])
         tokens += [f"link:{host.domain}", f"link:.{host.ending}"]
-    for attachment in view.message.attachments[:MAX_LINK_TOKENS]:
-        if not attachment.embedded:
-            tokens.append("file:" + attachment.name.rpartition(".")[2][:8].lower())
+    for attachment in view.message.files[:MAX_LINK_TOKENS]:
+        tokens.append("file:" + attachment.name.rpartition(".")[2][:8].lower())
     return ["".join(token.split()) for token in tokens]
 
 

@@ -4,7 +4,8 @@ Those additions tell where mail was collected, which a model would gladly learn 
 """
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from milterguard.features.folding import fold
 from milterguard.message import Address, Link, Message
@@ -15,13 +16,16 @@ MAX_TEXT_CHARS = 4_000
 OPENING_CHARS = 600
 MAX_LINKS = 40
 ENCODER_CHARS = 900
+COVER_NOTE_CHARS = 200
 
 _FILTER_MARK = re.compile(
     r"[\[{(*]{1,5} ?(?:(?:possible|suspected) )?(?:spam|junk|external|ext)\b[^\]})*]{0,20}[\]})*]{1,5}:?",
     re.IGNORECASE,
 )
 _LIST_TAG = re.compile(r"^((?:\w{2,3}: ?){0,3})\[([\w.-]{2,40})\] ?")
-_LIST_FOOTER = re.compile(r"\n[ \t]*_{20,80}\n\S{1,60} mailing list.{0,80}(?:\n.{0,120}){1,3}(?=\n|\Z)")
+_LIST_FOOTER = re.compile(
+    r"\n[ \t]*_{20,80}\n\S{1,60} mailing list.{0,80}(?:\n.{0,120}){1,3}(?=\n|\Z)"
+)
 _ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}+@[\w-]++(?:\.[\w-]++)+")
 _REDACTION = re.compile(r"[\[<]?\b(?:redacted|REDACTED|Redacted)\b[\]>]?|[xX█]{5,}")
 _RULE = re.compile(r"([^\w\s])\1{3,}")
@@ -93,8 +97,13 @@ def heading(view: View) -> str:
     return _without_particulars(f"{view.name}: {view.subject}" if view.name else view.subject)
 
 
-def encoder_text(view: View, attachment_text: str = "") -> str:
-    """What the transformer reads. Attachment text gets up to half of the room."""
-    attached = fold(_without_particulars(attachment_text[:MAX_TEXT_CHARS]))[0][:ENCODER_CHARS]
-    body = view.text[: ENCODER_CHARS // 4 if attached else ENCODER_CHARS]
-    return f"{heading(view)}\n{body}\n{attached}".strip()
+def with_attachments(view: View, text: str, urls: Sequence[str]) -> View:
+    """The message as a cover note to its attachments, whose text and links take the lead."""
+    attached = fold(_without_particulars(text[: 2 * MAX_TEXT_CHARS]))[0]
+    joined = f"{view.text[:COVER_NOTE_CHARS]} {attached}".strip() if attached else view.text
+    links = (*map(Link, urls), *view.links)
+    return replace(view, text=joined[:MAX_TEXT_CHARS], links=links[:MAX_LINKS])
+
+
+def encoder_text(view: View) -> str:
+    return f"{heading(view)}\n{view.text[:ENCODER_CHARS]}".strip()

@@ -29,7 +29,9 @@ def decode_transfer(body: bytes, encoding: str) -> tuple[bytes, bool]:
         return body, True
     # Some mailers pad each line, and a decoder that stops at the first "=" would lose the rest.
     letters = body.translate(None, _NOT_BASE64)
-    chunks = [chunk for chunk in letters.split(b"=", MAX_BASE64_CHUNKS)[:MAX_BASE64_CHUNKS] if chunk]
+    chunks = [
+        chunk for chunk in letters.split(b"=", MAX_BASE64_CHUNKS)[:MAX_BASE64_CHUNKS] if chunk
+    ]
     whole = (chunk[:-1] if len(chunk) % 4 == 1 else chunk for chunk in chunks)
     decoded = b"".join(binascii.a2b_base64(chunk + b"==") for chunk in whole)
     return decoded, len(chunks) <= 1 and len(letters) % 4 == 0

@@ -14,7 +14,7 @@ MAX_FIELDS = 20_000  # kept from one block
 Fields = list[tuple[str, bytes]]
 
 _BLOCK = re.compile(rb"(?:[!-9;-~]++[ \t]*+:.*+(?:\n[ \t].*+)*+(?:\n|\Z))*+")
-_FIELD = re.compile(rb"([!-9;-~]++)[ \t]*+:(.*+(?:\n[ \t].*+)*+)")
+HEADER_FIELD = re.compile(rb"([!-9;-~]++)[ \t]*+:(.*+(?:\n[ \t].*+)*+)")
 _ENCODED_WORD = re.compile(rb"=\?([^?\s]++)\?([bBqQ])\?([^?]*+)\?=")
 _PARAMETER = re.compile(
     rb'[;\s]([\w.-]++)(?:\*(\d{1,3}))?(\*)?\s*+=\s*+(?:"((?:[^"\\]|\\.)*+)"?|([^;\n]*+))'
@@ -32,7 +32,9 @@ def split_headers(raw: bytes, start: int, end: int) -> tuple[Fields, int, bool]:
     stop = block.end() if block else start
     fields = [
         (match[1].decode().lower(), match[2])
-        for match, _ in zip(_FIELD.finditer(raw, start, stop), range(MAX_FIELDS), strict=False)
+        for match, _ in zip(
+            HEADER_FIELD.finditer(raw, start, stop), range(MAX_FIELDS), strict=False
+        )
     ]
     if raw.startswith(b"\n", stop, end):
         return fields, stop + 1, True

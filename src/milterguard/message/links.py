@@ -9,7 +9,9 @@ from milterguard.message.model import Link
 MAX_LINKS = 1_000
 MAX_URL_CHARS = 4_096
 
-URL_IN_TEXT = re.compile(r"""(?:[hH][tT][tT][pP][sS]?://|www\.)[^\s<>"\u3000-\u303f\uff08\uff09]++""")
+URL_IN_TEXT = re.compile(
+    r"""(?:[hH][tT][tT][pP][sS]?://|www\.)[^\s<>"\u3000-\u303f\uff08\uff09]++"""
+)
 _WEB_URL = re.compile(r"(?:https?:|ftp:|(?=//)|(?=www\.))[/\\]*+([^/\\?#]*+)(.*)", re.I | re.S)
 _TABS_AND_NEWLINES = dict.fromkeys(map(ord, "\t\n\r"))
 
@@ -19,7 +21,9 @@ def clean_url(written: str) -> str:
     url = written.strip()[:MAX_URL_CHARS]
     if not url.isprintable():
         url = url.translate(_TABS_AND_NEWLINES)
-    return url if _WEB_URL.match(url) or url[:11].lower().startswith(("data:", "javascript:")) else ""
+    return (
+        url if _WEB_URL.match(url) or url[:11].lower().startswith(("data:", "javascript:")) else ""
+    )
 
 
 def split_url(url: str) -> tuple[str, str, str]:

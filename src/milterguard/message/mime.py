@@ -81,7 +81,9 @@ class _Parser:
             part.content_type = "text/plain"
         elif part.is_message:
             if part.transfer_encoding in ("base64", "quoted-printable"):
-                raw = normalise_line_ends(decode_transfer(raw[start:end], part.transfer_encoding)[0])
+                raw = normalise_line_ends(
+                    decode_transfer(raw[start:end], part.transfer_encoding)[0]
+                )
                 start, end = 0, len(raw)
             if raw.startswith((b"From ", b">From "), start, end):
                 start = raw.find(b"\n", start, end) + 1 or end

@@ -50,7 +50,7 @@ class Attachment:
     content_type: str
     encoded: bytes
     transfer_encoding: str = ""
-    embedded: bool = False  # a logo or a signature rather than a file for the reader to open
+    routine: bool = False  # a signature, a delivery report or a message that is already read
 
     def content(self) -> bytes:
         """Decoded on demand, because layer 1 never needs it."""
@@ -75,6 +75,11 @@ class Message:
     asks_password: bool
     split_words: int  # Latin words broken up by invisible characters
     defects: frozenset[Defect]
+
+    @property
+    def files(self) -> tuple[Attachment, ...]:
+        """The attachments that are worth opening."""
+        return tuple(attachment for attachment in self.attachments if not attachment.routine)
 
     def header(self, name: str) -> bytes:
         return next((value for field, value in self.headers if field == name), b"")

@@ -26,6 +26,7 @@ _REPORTS = frozenset(
     {"text/rfc822-headers", "message/delivery-status", "message/disposition-notification"}
     | {"message/feedback-report", "message/global-delivery-status", "message/global-headers"}
 )
+_PAPERWORK_ENDINGS = (".asc", ".p7s", ".sig", ".txt")
 _SIGNATURES = re.compile(r"application/(x-)?(pgp|pkcs7)-signature")
 
 
@@ -120,7 +121,7 @@ class _Assembler:
             content.add(replace(inner, messages=[attached]))
             if part.filename:
                 name = decode_words(part.filename)
-                content.attachments.append(Attachment(name, part.content_type, b"", embedded=True))
+                content.attachments.append(Attachment(name, part.content_type, b"", routine=True))
         elif part.children:
             for child in part.children:
                 content.add(self._content(child))
@@ -171,12 +172,9 @@ class _Assembler:
     def _attach(self, part: Part, content: _Content) -> None:
         name = decode_words(part.filename)
         kind = part.content_type
-        embedded = (
-            kind in _REPORTS
-            or bool(_SIGNATURES.fullmatch(kind))
-            or (kind.startswith("image/") and part.disposition != "attachment")
-        )
-        attachment = Attachment(name, kind, part.body, part.transfer_encoding, embedded)
+        is_paperwork = kind in _REPORTS or bool(_SIGNATURES.fullmatch(kind))
+        routine = is_paperwork and (not name or name.lower().endswith(_PAPERWORK_ENDINGS))
+        attachment = Attachment(name, kind, part.body, part.transfer_encoding, routine)
         if "tnef" in kind or name.lower() == "winmail.dat":
             data = attachment.content()
             if data.startswith(tnef.SIGNATURE):

@@ -1,0 +1,41 @@
+"""The `milterguard` command. A command's module is imported only when it runs."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from milterguard.cli.arguments import build_parser
+from milterguard.cli.output import warn
+from milterguard.errors import MilterguardError
+
+EXIT_PROBLEM = 2
+
+_EXTRA_OF_MODULE = {"sklearn": "train", "scipy": "train"} | dict.fromkeys(
+    ("torch", "transformers", "nats"), "worker"
+)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    if arguments.command in ("serve", "scan", "replay"):
+        # Thread pools only slow arrays this small, and a supervisor must fork without threads.
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    try:
+        status: int = import_module(f"milterguard.cli.{arguments.command}").run(arguments)
+        sys.stdout.flush()
+    except MilterguardError as error:
+        warn(str(error))
+        return EXIT_PROBLEM
+    except ModuleNotFoundError as error:
+        if (extra := _EXTRA_OF_MODULE.get(error.name or "")) is None:
+            raise
+        warn(f"this needs the {extra} extra: pip install 'milterguard[{extra}]'")
+        return EXIT_PROBLEM
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    return status

@@ -1,0 +1,189 @@
+"""Every command's arguments and help."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from milterguard.config import values
+
+_PATH_HELP = "a message, - for standard input, an mbox (also compressed), a Maildir or a folder"
+_LAYER2_HELP = (
+    "the second layer: off, local (run it here) or pool (ask a running worker, and fall back "
+    "to layer 1); default: %(default)s"
+)
+
+
+def _checked(read: Callable[[str], Any]) -> Callable[[str], Any]:
+    def convert(text: str) -> Any:
+        try:
+            return read(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(f"expected {error}, got {text!r}") from None
+
+    return convert
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print("milterguard", version("milterguard"))
+        parser.exit()
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="milterguard",
+        description="A mail filter for Postfix and Sendmail that keeps a false-positive budget.",
+        epilog="Every command works without settings, using the starter model.",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary, example, add_arguments in _COMMANDS:
+        command = commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            epilog=f"example: milterguard {name} {example}",
+        )
+        add_arguments(command)
+        common = command.add_argument_group("settings")
+        common.add_argument(
+            "--config",
+            type=Path,
+            metavar="FILE",
+            help="YAML settings (default: /etc/milterguard/milterguard.yaml, if it exists)",
+        )
+        common.add_argument(
+            "--model", type=Path, metavar="DIR", help="a model (default: the starter)"
+        )
+        common.add_argument(
+            "--state-dir", type=Path, metavar="DIR", help="where sockets, caches and state are kept"
+        )
+    return parser
+
+
+def _add_layer2(command: argparse.ArgumentParser, default: str) -> None:
+    command.add_argument(
+        "--layer2", choices=("off", "local", "pool"), default=default, help=_LAYER2_HELP
+    )
+
+
+def _add_labelled_mail(command: argparse.ArgumentParser, *labels: str) -> None:
+    group = command.add_argument_group("labelled mail")
+    many: dict[str, Any] = {"type": Path, "nargs": "+", "action": "extend", "default": []}
+    for label in labels:
+        group.add_argument(f"--{label}", metavar="PATH", help=f"mail that is all {label}", **many)
+    group.add_argument(
+        "--maildir",
+        metavar="DIR",
+        help="a user's Maildir: Junk is spam, Sent, Drafts and Trash are skipped, the rest is ham",
+        **many,
+    )
+
+
+def _add_socket(command: argparse.ArgumentParser, purpose: str) -> None:
+    command.add_argument(
+        "--socket",
+        type=_checked(values.socket_address),
+        metavar="ADDRESS",
+        help=f"unix:PATH or inet:HOST:PORT {purpose}",
+    )
+
+
+def _serve(command: argparse.ArgumentParser) -> None:
+    _add_socket(command, "to listen on (default: milter.sock in the state folder)")
+    command.add_argument("--worker", action="store_true", help="also keep a worker running")
+    command.add_argument(
+        "--layer2", choices=("off", "pool"), default="pool", help="off: never ask a worker"
+    )
+    command.add_argument("--socket-mode", type=_checked(values.file_mode), help=argparse.SUPPRESS)
+
+
+def _worker(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--until-stdin-ends", action="store_true", help=argparse.SUPPRESS)
+
+
+def _scan(command: argparse.ArgumentParser) -> None:
+    command.add_argument("paths", type=Path, nargs="+", metavar="PATH", help=_PATH_HELP)
+    command.add_argument("--json", action="store_true", help="print a JSON object for each message")
+    _add_layer2(command, "pool")
+
+
+def _inspect(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "file", type=Path, metavar="FILE", help="a message, or - for standard input"
+    )
+    command.add_argument("--json", action="store_true", help="print JSON")
+    _add_layer2(command, "pool")
+
+
+def _add_output(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--out", type=Path, required=True, metavar="MODEL", help="the folder to write"
+    )
+    command.add_argument(
+        "--layer2",
+        choices=("off", "local"),
+        help="off: a model with layer 1 alone (default: local, if milterguard[worker] is installed)",
+    )
+
+
+def _train(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "folders", type=Path, nargs="*", metavar="DIR", help="holds ham/, spam/ and perhaps phish/"
+    )
+    _add_output(command)
+    command.add_argument("--fresh", action="store_true", help="do not build on the starter")
+    _add_labelled_mail(command, "ham", "spam", "phish")
+
+
+def _calibrate(command: argparse.ArgumentParser) -> None:
+    _add_output(command)
+    _add_labelled_mail(command, "ham")
+
+
+def _replay(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "paths", type=Path, nargs="*", metavar="PATH", help=f"{_PATH_HELP}, labelled or not"
+    )
+    command.add_argument("--postfix", action="store_true", help="go through a private Postfix")
+    _add_socket(command, "of a running milter (default: start one)")
+    command.add_argument(
+        "--connections",
+        type=_checked(values.whole_number(1, 100)),
+        default=4,
+        metavar="N",
+        help="messages in flight at once (default: %(default)s)",
+    )
+    command.add_argument("--each", action="store_true", help="list every message's verdict")
+    command.add_argument("--json", action="store_true", help="print a JSON object for each message")
+    _add_layer2(command, "pool")
+    _add_labelled_mail(command, "ham", "spam", "phish")
+
+
+_COMMANDS = (
+    ("serve", "run the milter", "--socket inet:127.0.0.1:8894 --worker", _serve),
+    ("worker", "run a second-layer worker", "--state-dir /var/lib/milterguard", _worker),
+    ("scan", "give verdicts on stored mail", "~/Maildir/new --json", _scan),
+    ("inspect", "show what the filter reads in a message, and why it judges so", "a.eml", _inspect),
+    (
+        "train",
+        "fit and calibrate a model on labelled mail",
+        "--maildir ~/Maildir --out site",
+        _train,
+    ),
+    (
+        "calibrate",
+        "set a model's thresholds from ham alone",
+        "--ham inbox.mbox --out site",
+        _calibrate,
+    ),
+    (
+        "replay",
+        "send stored mail through a real milter, to no recipient",
+        "old.mbox --postfix",
+        _replay,
+    ),
+)

@@ -1,0 +1,32 @@
+from argparse import Namespace
+from dataclasses import replace
+
+from milterguard.cli.output import say, warn
+from milterguard.cli.wiring import open_scanner, settings_from, worker_is_installed
+from milterguard.corpus import labelled_mail
+from milterguard.errors import InputError
+from milterguard.models.store import check_target, load_bundle, save_bundle
+from milterguard.train.calibration import calibrate
+
+
+def run(arguments: Namespace) -> int:
+    settings = settings_from(arguments)
+    if not (arguments.ham or arguments.maildir):
+        raise InputError("name the site's good mail with --ham or --maildir")
+    mail = labelled_mail([], {"ham": arguments.ham}, arguments.maildir)
+    bundle = load_bundle(settings.model)
+    check_target(arguments.out)
+    if bundle.head and arguments.layer2 is None and not worker_is_installed():
+        warn("the new model has layer 1 alone; calibrating the second needs milterguard[worker]")
+        arguments.layer2 = "off"
+    if arguments.layer2 == "off":
+        bundle = replace(bundle, head=None)
+    with open_scanner(bundle, settings, "local" if bundle.head else "off") as scanner:
+        bundle, left_out = calibrate(scanner, (one for one in mail if one.label == "ham"))
+    for problem in left_out:
+        warn(f"left out {problem}")
+    save_bundle(bundle, arguments.out)
+    say(f"Wrote model {bundle.id} to {arguments.out}.")
+    for sentence in bundle.policy(settings).promise():
+        say(sentence)
+    return 0

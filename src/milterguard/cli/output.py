@@ -1,0 +1,43 @@
+"""Terminal output. Text from mail is escaped, so it can move no cursor and form no markup."""
+
+import sys
+from collections.abc import Iterable, Sequence
+
+
+def printable(text: str) -> str:
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else " " if c == "\xa0" else ascii(c)[1:-1] for c in text)
+
+
+def say(text: str = "") -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    print(printable(text).encode(encoding, "backslashreplace").decode(encoding))
+
+
+def warn(text: str) -> None:
+    print(f"milterguard: {printable(text)}", file=sys.stderr)
+
+
+def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
+    for column in columns:
+        table.add_column(column, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(str(cell))) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 140).print(table)
+
+
+VERDICT_HEADING = f"{'ACTION':<10} {'SCORE':>7} {'KIND':<5} {'LAYER':<5} MESSAGE (REASONS)"
+
+
+def verdict_row(action: str, score: str, kind: str, layer: str, name: str, reasons: str) -> str:
+    """Fixed columns, so that rows can be printed as they come."""
+    return f"{action:<10} {score:>7} {kind:<5} {layer:<5} {name}" + (
+        f" ({reasons})" if reasons else ""
+    )

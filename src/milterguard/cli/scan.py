@@ -1,0 +1,56 @@
+import json
+import sys
+from argparse import Namespace
+from dataclasses import asdict
+from itertools import chain
+
+from milterguard.cli.output import VERDICT_HEADING, say, verdict_row, warn
+from milterguard.cli.wiring import open_scanner, settings_from
+from milterguard.corpus import StoredMail, read_mail
+from milterguard.errors import InputError, LimitError
+from milterguard.models.store import load_bundle
+from milterguard.progress import track
+from milterguard.scan import Scanner
+
+
+def run(arguments: Namespace) -> int:
+    """A path that cannot be read does not keep the others from being scanned."""
+    settings = settings_from(arguments)
+    status = scanned = 0
+    with open_scanner(load_bundle(settings.model), settings, arguments.layer2) as scanner:
+        for path in arguments.paths:
+            mail = read_mail(path)
+            try:
+                if (first := next(mail, None)) is None:
+                    raise InputError(f"{path}: holds no mail")
+                if not (arguments.json or scanned):
+                    say(VERDICT_HEADING)
+                mail = chain([first], mail)
+                for stored in mail if sys.stdout.isatty() else track(mail, "Scanning"):
+                    status = max(status, _scan(scanner, stored, arguments.json))
+                    scanned += 1
+            except InputError as error:
+                warn(str(error))
+                status = 2
+    return status
+
+
+def _scan(scanner: Scanner, stored: StoredMail, as_json: bool) -> int:
+    place = {"source": stored.source, "index": stored.index}
+    try:
+        verdict = scanner.scan(stored.raw)
+    except LimitError as error:
+        warn(f"{stored.place}: refused: {error}")
+        if as_json:
+            print(json.dumps(place | {"action": "refused", "reasons": [str(error)]}))
+        return 1
+    if as_json:
+        print(json.dumps(place | asdict(verdict)))
+    else:
+        score, reasons = f"{verdict.score:.2f}", ", ".join(verdict.reasons)
+        say(
+            verdict_row(
+                verdict.action, score, verdict.kind, str(verdict.layer), stored.place, reasons
+            )
+        )
+    return 0

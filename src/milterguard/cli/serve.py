@@ -1,0 +1,50 @@
+import sys
+from argparse import Namespace
+
+from milterguard.cli.wiring import common_options, settings_from
+from milterguard.config import Settings, SocketAddress
+from milterguard.log import configure_logging, log
+from milterguard.milter.supervisor import Supervisor
+from milterguard.models.store import load_bundle
+from milterguard.scan import Scanner, pool_for
+from milterguard.sockets import is_listening
+
+
+def run(arguments: Namespace) -> int:
+    def read_settings() -> Settings:
+        return settings_from(arguments, socket=arguments.socket, socket_mode=arguments.socket_mode)
+
+    def load() -> Scanner:
+        settings = read_settings()
+        pool = pool_for(settings) if arguments.layer2 == "pool" else None
+        return Scanner(load_bundle(settings.model), settings, pool)
+
+    settings = read_settings()
+    configure_logging(settings.log_format)
+    worker = None
+    if arguments.layer2 == "pool" and (arguments.worker or settings.layer2.start_worker):
+        worker = [sys.executable, "-m", "milterguard", "worker", "--until-stdin-ends"]
+        worker += common_options(arguments)
+    supervisor = Supervisor(load, worker)
+    if reason := _why_layer1_alone(supervisor.scanner, arguments.layer2, bool(worker)):
+        log.warning("layer-1-alone", reason=reason)
+    supervisor.run()
+    return 0
+
+
+def _why_layer1_alone(scanner: Scanner, layer2: str, starts_worker: bool) -> str | None:
+    settings = scanner.settings
+    if layer2 == "off":
+        return "--layer2 is off"
+    if scanner.bundle.head is None:
+        return "the model has no second layer"
+    if (
+        starts_worker
+        or settings.layer2.nats.url
+        or is_listening(SocketAddress(settings.worker_socket))
+    ):
+        return None
+    return (
+        f"no worker with the encoder is running at {settings.worker_socket}; "
+        "run `milterguard worker`, or serve with --worker"
+    )

@@ -1,0 +1,125 @@
+"""Every setting, with its type and default. config/milterguard.yaml explains each one."""
+
+import ipaddress
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from milterguard.config import values
+from milterguard.config.values import Network, SocketAddress
+
+DEFAULT_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+
+def _setting(default: Any, read: Callable[[str], Any]) -> Any:
+    return field(default=default, metadata={"read": read})
+
+
+def _default_state_dir() -> Path:
+    if os.geteuid() == 0:
+        return Path("/var/lib/milterguard")
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "milterguard"
+
+
+@dataclass(frozen=True)
+class Budgets:
+    # A bare 0.5 is refused: its writer meant half a percent, not half of all good mail.
+    tag: float = _setting(0.005, values.fraction(0, 0.25))
+    quarantine: float = _setting(0.001, values.fraction(0, 0.05))
+    confidence: float = _setting(0.95, values.fraction(0.5, 1))
+
+    def __post_init__(self) -> None:
+        if self.quarantine > self.tag:
+            raise ValueError(
+                f"quarantine: {100 * self.quarantine:g}% is above the tag budget of "
+                f"{100 * self.tag:g}%; held mail needs the stricter budget, so lower it"
+            )
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    tag: float | None = _setting(None, values.fraction(0, 1))
+    quarantine: float | None = _setting(None, values.fraction(0, 1))
+
+    def __post_init__(self) -> None:
+        if self.tag and self.quarantine and self.quarantine < self.tag:
+            raise ValueError("quarantine: it is below the tag threshold; raise it")
+
+
+@dataclass(frozen=True)
+class Nats:
+    url: str | None = _setting(None, values.nats_url)
+    user: str | None = _setting(None, str)
+    password_file: Path | None = _setting(None, values.path)
+    token_file: Path | None = _setting(None, values.path)
+    ca_file: Path | None = _setting(None, values.path)
+    cert_file: Path | None = _setting(None, values.path)
+    key_file: Path | None = _setting(None, values.path)
+    allow_insecure: bool = _setting(False, values.boolean)
+
+    @property
+    def uses_tls(self) -> bool:
+        return bool(self.url and self.url.startswith("tls:"))
+
+    @property
+    def must_be_secure(self) -> bool:
+        host = urlsplit(self.url or "").hostname or "localhost"
+        try:
+            local = ipaddress.ip_address(host).is_loopback
+        except ValueError:
+            local = host == "localhost"
+        return not (local or self.allow_insecure)
+
+    def __post_init__(self) -> None:
+        if bool(self.user) != bool(self.password_file):
+            raise ValueError("user: it goes with password_file; set both or neither")
+        if (self.ca_file or self.cert_file) and not self.uses_tls:
+            raise ValueError("url: certificates are named, so it must start with tls://")
+        if self.must_be_secure and not (self.user or self.token_file or self.cert_file):
+            raise ValueError(
+                "url: whole messages go to this remote server, so it needs credentials; "
+                "set user and password_file, token_file or cert_file"
+            )
+        if self.must_be_secure and not self.uses_tls:
+            raise ValueError("url: whole messages go to this remote server, so use tls://")
+
+
+@dataclass(frozen=True)
+class Layer2:
+    start_worker: bool = _setting(False, values.boolean)
+    timeout_ms: int = _setting(5_000, values.whole_number(50, 120_000))
+    max_queue: int = _setting(64, values.whole_number(1, 10_000))
+    encoder: str | None = _setting(None, str)
+    device: str = _setting("auto", values.choice("auto", "cpu", "cuda"))
+    precision: str = _setting("auto", values.choice("auto", "int8", "float16", "float32"))
+    escalate: float = _setting(0.10, values.fraction(0, 1))
+    nats: Nats = field(default_factory=Nats)
+
+
+@dataclass(frozen=True)
+class Settings:
+    socket: SocketAddress | None = _setting(None, values.socket_address)
+    socket_mode: int = _setting(0o660, values.file_mode)
+    socket_group: str | None = _setting(None, str)
+    processes: int | None = _setting(None, values.whole_number(1, 256))
+    state_dir: Path = field(default_factory=_default_state_dir, metadata={"read": values.path})
+    model: Path | None = _setting(None, values.path)
+    budgets: Budgets = field(default_factory=Budgets)
+    thresholds: Thresholds = field(default_factory=Thresholds)
+    on_error: str = _setting("accept", values.choice("accept", "tempfail"))
+    scan_authenticated: bool = _setting(False, values.boolean)
+    trusted_networks: tuple[Network, ...] = _setting((), values.network)
+    trusted_auth_servers: tuple[str, ...] = _setting((), values.server_id)
+    log_format: str = _setting("logfmt", values.choice("logfmt", "json"))
+    layer2: Layer2 = field(default_factory=Layer2)
+
+    @property
+    def milter_socket(self) -> SocketAddress:
+        return self.socket or SocketAddress(self.state_dir / "milter.sock")
+
+    @property
+    def worker_socket(self) -> Path:
+        return self.state_dir / "worker.sock"

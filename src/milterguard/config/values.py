@@ -1,0 +1,114 @@
+"""Readers for single values. Each takes the text as typed, so YAML guesses no types.
+
+A reader raises ValueError with what it expected.
+"""
+
+import ipaddress
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+
+_NUMBER = re.compile(r"([0-9]*\.?[0-9]+(?:[eE]-?[0-9]+)?)\s*(%?)")
+_INET = re.compile(r"inet6?:(?:(?P<port>\d+)(?:@(?P<host>\S+))?|(?P<first>\S+):(?P<last>\d+))")
+
+
+@dataclass(frozen=True)
+class SocketAddress:
+    """A unix socket's path, or a host and port."""
+
+    path: Path | None = None
+    host: str = ""
+    port: int = 0
+
+    def __str__(self) -> str:
+        """As Postfix writes it."""
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"unix:{self.path}" if self.path else f"inet:{host}:{self.port}"
+
+
+def socket_address(text: str) -> SocketAddress:
+    kind, _, rest = text.partition(":")
+    if kind in ("unix", "local") and rest:
+        return SocketAddress(path(rest))
+    if found := _INET.fullmatch(text):
+        port = int(found["port"] or found["last"])
+        host = found["host"] or found["first"] or "127.0.0.1"
+        if 0 < port < 65536:
+            return SocketAddress(None, host.strip("[]"), port)
+    raise ValueError("unix:PATH, inet:HOST:PORT or inet:PORT@HOST")
+
+
+def fraction(low: float, high: float) -> Callable[[str], float]:
+    def read(text: str) -> float:
+        if found := _NUMBER.fullmatch(text):
+            value = float(
+                found[1] + "e-2" if found[2] and "e" not in found[1].lower() else found[1]
+            )
+            if low < value < high:
+                return value
+        example = (low + high) / 2 if low else high / 10
+        raise ValueError(
+            f"a share above {100 * low:g}% and below {100 * high:g}%, "
+            f"written like {100 * example:g}% or {example:g}"
+        )
+
+    return read
+
+
+def whole_number(low: int, high: int) -> Callable[[str], int]:
+    def read(text: str) -> int:
+        if not (text.isascii() and text.isdigit() and low <= int(text) <= high):
+            raise ValueError(f"a whole number from {low} to {high}")
+        return int(text)
+
+    return read
+
+
+def choice(*options: str) -> Callable[[str], str]:
+    def read(text: str) -> str:
+        if text.lower() not in options:
+            raise ValueError("one of " + ", ".join(options))
+        return text.lower()
+
+    return read
+
+
+def boolean(text: str) -> bool:
+    if text.lower() not in ("true", "yes", "on", "false", "no", "off"):
+        raise ValueError("true or false")
+    return text.lower() in ("true", "yes", "on")
+
+
+def file_mode(text: str) -> int:
+    if not re.fullmatch(r"(0o?)?[0-7]{3}", text):
+        raise ValueError("an octal mode such as 0660")
+    return int(text, 8)
+
+
+def path(text: str) -> Path:
+    try:
+        return Path(text).expanduser()
+    except RuntimeError:
+        raise ValueError("a path whose ~ names an existing user") from None
+
+
+def network(text: str) -> Network:
+    try:
+        return ipaddress.ip_network(text.replace("[", "").replace("]", ""), strict=False)
+    except ValueError:
+        raise ValueError("an address or a network such as 192.0.2.0/24") from None
+
+
+def server_id(text: str) -> str:
+    if not re.fullmatch(r"[\w.-]+", text):
+        raise ValueError("a server id such as mx.example.com")
+    return text.lower()
+
+
+def nats_url(text: str) -> str:
+    if not re.fullmatch(r"(nats|tls)://(\[[0-9a-fA-F:]+\]|[\w.-]+)(:\d{1,5})?/?", text):
+        raise ValueError("nats://HOST:PORT or tls://HOST:PORT, without credentials")
+    return text.rstrip("/")

@@ -1,0 +1,1 @@
+"""The daemon: a supervisor, and the pymilter processes that it keeps."""

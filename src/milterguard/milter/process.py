@@ -1,0 +1,61 @@
+"""One milter process: libmilter on the inherited socket, steered through a pipe.
+
+libmilter takes TERM, INT and HUP for itself and stops without draining, so signals stay with the
+supervisor. A byte on the pipe asks for a reload; its end asks for a drain, and so also follows
+the supervisor's death.
+"""
+
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable
+
+import Milter
+
+from milterguard.errors import MilterguardError
+from milterguard.log import describe_bug, log
+from milterguard.milter.session import Session, Shared
+from milterguard.scan import Scanner
+
+DRAIN_TIMEOUT_S = 30.0
+QUIET_S = 0.2  # libmilter writes a reply only after the callback has returned
+IDLE_CONNECTION_TIMEOUT_S = 7_200
+
+
+def _run_libmilter(descriptor: int) -> None:
+    try:
+        Milter.runmilter("milterguard", f"fd:{descriptor}", IDLE_CONNECTION_TIMEOUT_S, rmsock=False)
+    except Exception as error:
+        log.error("milter-failed", error=describe_bug(error), problem=str(error))
+    os._exit(1)
+
+
+def run_process(
+    listener: socket.socket, control: int, scanner: Scanner, load: Callable[[], Scanner]
+) -> None:
+    shared = Shared(scanner)
+    Milter.factory = lambda: Session(shared)
+    Milter.set_flags(Milter.ADDHDRS | Milter.CHGHDRS | Milter.QUARANTINE)
+    Milter.set_exception_policy(Milter.CONTINUE)  # any other stalls a no-reply callback
+    threading.Thread(target=_run_libmilter, args=(listener.fileno(),), daemon=True).start()
+    while os.read(control, 64):
+        try:
+            shared.scanner = load()
+        except MilterguardError as error:
+            log.error("reload-refused", problem=str(error))
+    _drain(listener, shared)
+
+
+def _drain(listener: socket.socket, shared: Shared) -> None:
+    """libmilter cannot be told to stop accepting, so it is given a socket that nobody calls."""
+    unreachable = socket.socket(socket.AF_UNIX)
+    unreachable.bind("")
+    unreachable.listen()
+    os.dup2(unreachable.fileno(), listener.fileno())
+    deadline = time.monotonic() + DRAIN_TIMEOUT_S
+    quiet_since = time.monotonic()
+    while (now := time.monotonic()) < min(deadline, quiet_since + QUIET_S):
+        if shared.busy:
+            quiet_since = now
+        time.sleep(0.005)

@@ -1,0 +1,119 @@
+"""A model bundle in memory, and its translation to and from JSON and named arrays."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from milterguard.config import Settings
+from milterguard.models.head import Head, Network
+from milterguard.models.layer1 import Layer1, TextMember, TextModel
+from milterguard.policy.budgets import HamScores
+from milterguard.policy.verdict import Policy
+
+Arrays = dict[str, NDArray[Any]]
+Document = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Bundle:
+    layer1: Layer1
+    head: Head | None
+    calibration: tuple[HamScores, ...]
+    is_site_ham: bool
+    about: Document = field(default_factory=dict)
+
+    @cached_property
+    def id(self) -> str:
+        """Names the weights. Calibrating anew keeps it, so running workers stay usable."""
+        document, arrays = _encode_weights(self)
+        digest = hashlib.sha256(json.dumps(document, sort_keys=True).encode())
+        for name in sorted(arrays):
+            digest.update(arrays[name].tobytes())
+        return digest.hexdigest()[:12]
+
+    def policy(self, settings: Settings) -> Policy:
+        return Policy(self.calibration, self.is_site_ham, settings.budgets, settings.thresholds)
+
+
+def _encode_text(model: TextModel, name: str, arrays: Arrays) -> float:
+    arrays[f"{name}.gaps"] = np.diff(model.columns, prepend=np.uint32(0))  # these compress well
+    arrays[f"{name}.scales"], arrays[f"{name}.weights"] = model.scales, model.weights
+    return model.bias
+
+
+def _decode_text(bias: float, name: str, arrays: Arrays) -> TextModel:
+    columns = arrays[f"{name}.gaps"].cumsum()
+    return TextModel(columns, arrays[f"{name}.scales"], arrays[f"{name}.weights"], bias)
+
+
+def _encode_weights(bundle: Bundle) -> tuple[Document, Arrays]:
+    arrays: Arrays = {}
+    layer1, head = bundle.layer1, bundle.head
+    document: Document = {
+        "layer1": {
+            "members": [
+                {"bias": _encode_text(model, f"text{index}", arrays), "weights": weights.tolist()}
+                for index, (model, weights) in enumerate(layer1.members)
+            ],
+            "signal_weights": dict(layer1.signal_weights),
+            "bias": layer1.bias,
+            "phish_bias": layer1.phish_model and _encode_text(layer1.phish_model, "phish", arrays),
+        },
+        "head": None,
+    }
+    if head:
+        document["head"] = {
+            "encoder": head.encoder,
+            "network_weights": head.network_weights,
+            "text_weight": head.text_weight,
+            "signal_weight": head.signal_weight,
+            "bias": head.bias,
+            "finding_weights": dict(head.finding_weights),
+            "band": head.band,
+        }
+        arrays["probe"] = head.probe
+        for index, network in enumerate(head.networks):
+            arrays |= {f"network{index}.{key}": value for key, value in network._asdict().items()}
+    return document, arrays
+
+
+def encode(bundle: Bundle) -> tuple[Document, Arrays]:
+    document, arrays = _encode_weights(bundle)
+    document["calibration"] = {"samples": len(bundle.calibration), "site": bundle.is_site_ham}
+    for index, sample in enumerate(bundle.calibration):
+        arrays[f"ham{index}.layer1"] = sample.layer1
+        if sample.cascade is not None:
+            arrays[f"ham{index}.cascade"] = sample.cascade
+    return document | {"about": bundle.about}, arrays
+
+
+def decode(document: Document, arrays: Arrays) -> Bundle:
+    stored = document["layer1"]
+    phish_bias = stored["phish_bias"]
+    layer1 = Layer1(
+        tuple(
+            TextMember(_decode_text(one["bias"], f"text{index}", arrays), np.array(one["weights"]))
+            for index, one in enumerate(stored["members"])
+        ),
+        stored["signal_weights"],
+        stored["bias"],
+        None if phish_bias is None else _decode_text(phish_bias, "phish", arrays),
+    )
+    head = None
+    if stored := document["head"]:
+        networks = tuple(
+            Network(*(arrays[f"network{index}.{key}"] for key in Network._fields))
+            for index in range(len(stored["network_weights"]))
+        )
+        sequences = {key: tuple(stored[key]) for key in ("network_weights", "band")}
+        head = Head(probe=arrays["probe"], networks=networks, **stored | sequences)
+    calibration = tuple(
+        HamScores(arrays[f"ham{index}.layer1"], arrays.get(f"ham{index}.cascade"))
+        for index in range(document["calibration"]["samples"])
+    )
+    return Bundle(layer1, head, calibration, document["calibration"]["site"], document["about"])

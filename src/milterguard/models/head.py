@@ -1,0 +1,64 @@
+"""The fusion head: the encoder's vector, layer 1's parts and attachment findings to log-odds."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from milterguard.models.layer1 import Parts
+
+Vectors = NDArray[np.float32]
+
+# A finding this heavy is grave: innocent words around it earn no credit, for they are free.
+GRAVE_WEIGHT = 6.0
+MAX_NETWORK_LOG_ODDS = 12.0
+
+
+class Network(NamedTuple):
+    """One hidden layer, with outputs for ham, spam and phish."""
+
+    hidden: Vectors
+    hidden_bias: Vectors
+    output: Vectors
+    output_bias: Vectors
+
+    def read(self, vectors: Vectors) -> tuple[Vectors, Vectors]:
+        """Log-odds of junk against ham, and of phish against spam."""
+        hidden = np.maximum(vectors @ self.hidden + self.hidden_bias, 0)
+        ham, spam, phish = (hidden @ self.output + self.output_bias).T
+        junk = np.logaddexp(spam, phish) - ham
+        return junk.clip(-MAX_NETWORK_LOG_ODDS, MAX_NETWORK_LOG_ODDS), phish - spam
+
+
+@dataclass(frozen=True)
+class Head:
+    encoder: str
+    probe: Vectors  # the encoder's vector for a fixed sentence, by which it is recognised
+    networks: tuple[Network, ...]
+    network_weights: tuple[float, ...]
+    text_weight: float
+    signal_weight: float
+    bias: float
+    finding_weights: Mapping[str, float]
+    band: tuple[float, float]  # layer 1 is unsure between these log-odds
+
+    def escalates(self, layer1_log_odds: float, has_files: bool) -> bool:
+        return has_files or self.band[0] < layer1_log_odds < self.band[1]
+
+    def meaning(self, vector: Vectors) -> tuple[float, float]:
+        """What the encoder adds to the log-odds of junk, and its log-odds of phish."""
+        readings = np.array([network.read(vector) for network in self.networks], float)
+        return float(readings[:, 0] @ self.network_weights), float(readings[:, 1].mean())
+
+    def log_odds(self, parts: Parts, meaning: float, findings: Collection[str]) -> float:
+        learned = self.text_weight * parts.text + self.signal_weight * parts.signals
+        learned += meaning + self.bias
+        if self.is_grave(findings):
+            learned = max(learned, 0.0)
+        return learned + math.fsum(self.finding_weights.get(name, 0.0) for name in findings)
+
+    def is_grave(self, findings: Collection[str]) -> bool:
+        return any(self.finding_weights.get(name, 0.0) >= GRAVE_WEIGHT for name in findings)

@@ -1,0 +1,105 @@
+"""Layer 1: linear text models over TF-IDF, stacked with the named signals into log-odds of junk."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from milterguard.features import Features, View
+from milterguard.features.tokens import (
+    COLUMNS,
+    WINDOWS,
+    Tokens,
+    column_of,
+    hash_words,
+    pair_hashes,
+    window_texts,
+    words_of,
+)
+
+Floats = NDArray[np.float64]
+
+TEXT_INPUTS = WINDOWS + 1  # each window's score, then the worst of them
+
+
+class TextModel:
+    """Weights for hashed tokens. A token's value is its scale, and each window has unit length."""
+
+    def __init__(
+        self, columns: NDArray[np.integer], scales: Floats, weights: Floats, bias: float
+    ) -> None:
+        # Rounded here as on disk, so that a model scores the same before and after saving.
+        self.columns = columns.astype(np.uint32)
+        self.scales, self.weights = scales.astype(np.float16), weights.astype(np.float16)
+        self.bias = bias
+        scale = self.scales.astype(np.float32)
+        self._table = np.zeros((COLUMNS, 2), np.float32)
+        self._table[self.columns] = np.column_stack((scale * self.weights, scale * scale))
+
+    def scores(self, tokens: Tokens) -> Floats:
+        rows = self._table.take(tokens.columns, axis=0)
+        windows = tokens.windows.astype(np.intp)
+        sums = np.bincount(windows, rows[:, 0], WINDOWS).cumsum()
+        squares = np.bincount(windows, rows[:, 1], WINDOWS).cumsum()
+        scores = np.empty(TEXT_INPUTS)
+        scores[:WINDOWS] = sums / np.sqrt(squares + 1e-9) + self.bias
+        scores[WINDOWS] = scores[:WINDOWS].max()
+        return scores
+
+    def pull(self, columns: NDArray[np.uint32]) -> NDArray[np.float32]:
+        return self._table[columns, 0]
+
+
+class TextMember(NamedTuple):
+    model: TextModel
+    weights: Floats  # one for each of the model's scores
+
+
+class Parts(NamedTuple):
+    """Log-odds by where they come from."""
+
+    text: float
+    signals: float
+
+    @property
+    def total(self) -> float:
+        return self.text + self.signals
+
+
+@dataclass(frozen=True)
+class Layer1:
+    members: tuple[TextMember, ...]  # a site's own model first, then those that it builds on
+    signal_weights: Mapping[str, float]
+    bias: float
+    phish_model: TextModel | None
+
+    def text_log_odds(self, tokens: Tokens) -> float:
+        return sum(float(model.scores(tokens) @ weights) for model, weights in self.members)
+
+    def parts(self, features: Features) -> Parts:
+        signals = math.fsum(self.signal_weights.get(name, 0.0) for name in features.signals)
+        return Parts(self.text_log_odds(features.tokens) + self.bias, signals)
+
+    def phish_margin(self, tokens: Tokens) -> float:
+        """Above zero, junk is more like phishing than like spam."""
+        if self.phish_model is None:
+            return -1.0
+        return float(self.phish_model.scores(tokens)[:WINDOWS].mean())
+
+    def weighed_signals(self, signals: Iterable[str]) -> list[tuple[str, float]]:
+        return [(name, weight) for name in signals if (weight := self.signal_weights.get(name))]
+
+    def weighed_words(self, view: View) -> list[tuple[str, float]]:
+        """The words and word pairs of the first windows, the most junk-like first."""
+        words = words_of(" ".join(window_texts(view)[: WINDOWS - 1]))
+        hashes = hash_words(words)
+        phrases = words + [f"{a} {b}" for a, b in zip(words, words[1:], strict=False)]
+        columns = column_of(np.concatenate((hashes, pair_hashes(hashes))))
+        pulls = np.zeros(len(columns))
+        for model, weights in self.members:
+            pulls += model.pull(columns) * weights.sum()
+        weighed = dict(zip(phrases, pulls.tolist(), strict=True))
+        return sorted(weighed.items(), key=lambda item: -item[1])

@@ -1,0 +1,1 @@
+"""Budgets to thresholds, scores to verdicts, and verdicts to headers. Pure functions."""

@@ -1,0 +1,160 @@
+"""Asks workers on other hosts through a NATS queue group.
+
+The subject names the model, so a worker with another model never hears a request. A message too
+large for one NATS payload stays here, and the worker that takes the request fetches it in pieces.
+"""
+
+import asyncio
+import ssl
+import threading
+import time
+from concurrent.futures import Future
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from nats import errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+
+from milterguard import frames
+from milterguard.config import Nats
+from milterguard.errors import ConfigError
+from milterguard.log import log
+from milterguard.pool.protocol import Fallback, Reply, Request, read_reply
+
+QUEUE_GROUP = "workers"
+MAX_TRIES = 3  # NATS picks a worker at random, however busy
+RECONNECT_S = 0.5
+_HEAD_ROOM_BYTES = 4_096
+
+
+def subject_for(model: str) -> str:
+    return f"milterguard.v1.assess.{model}"
+
+
+def _secret(file: Path | None) -> str | None:
+    return file.read_text(encoding="utf-8-sig").strip() if file else None
+
+
+def connection_options(settings: Nats) -> dict[str, Any]:
+    """Reads the secrets now, so that a missing file stops start-up."""
+    try:
+        options: dict[str, Any] = {
+            "user": settings.user,
+            "password": _secret(settings.password_file),
+            "token": _secret(settings.token_file),
+        }
+        if settings.uses_tls:
+            options["tls"] = ssl.create_default_context(cafile=settings.ca_file)
+            if settings.cert_file:
+                options["tls"].load_cert_chain(settings.cert_file, settings.key_file)
+    except (OSError, UnicodeError) as error:
+        raise ConfigError(f"layer2.nats: cannot read a secret or certificate: {error}") from None
+    return options
+
+
+class GuardedClient(Client):
+    """Checks the server's greeting before sending credentials, which the library does not do."""
+
+    def __init__(self, settings: Nats) -> None:
+        super().__init__()
+        self._settings = settings
+        self._last_problem = ""
+
+    def _connect_command(self) -> bytes:
+        greeting = self._server_info
+        if self._settings.uses_tls and not greeting.get("tls_required"):
+            raise errors.Error("the server does not require TLS")
+        checks_clients = greeting.get("auth_required") or greeting.get("tls_verify")
+        if self._settings.must_be_secure and not checks_clients:
+            raise errors.Error("the server lets anyone in, so anyone could read the mail")
+        return super()._connect_command()
+
+    async def keep_connected(self, options: dict[str, Any]) -> None:
+        """Returns once connected. The library reconnects from then on."""
+        await self.connect(
+            [self._settings.url or ""],
+            max_reconnect_attempts=-1,
+            reconnect_time_wait=RECONNECT_S,
+            ping_interval=5,
+            error_cb=self._report,
+            **options,
+        )
+
+    async def _report(self, error: Exception) -> None:
+        if (problem := f"{type(error).__name__}: {error}") != self._last_problem:
+            self._last_problem = problem
+            log.warning("nats-problem", url=self._settings.url, problem=problem)
+
+
+class NatsPool:
+    """Connects on first use, in a thread of its own, so it may be made before a fork."""
+
+    def __init__(self, settings: Nats) -> None:
+        self._settings = settings
+        self._options = connection_options(settings)
+        self._lock = threading.Lock()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._client = GuardedClient(settings)
+        self._connecting: asyncio.Task[None] | None = None
+        self._patience = 0.0
+
+    def assess(self, request: Request, raw: bytes) -> Reply:
+        with self._lock:
+            if self._loop is None:
+                self._loop = asyncio.new_event_loop()
+                threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        answer: Future[Reply] = asyncio.run_coroutine_threadsafe(
+            self._ask(request, raw), self._loop
+        )
+        try:
+            return answer.result(request.timeout_ms / 1000)
+        except TimeoutError:
+            answer.cancel()
+            return Fallback.TIMEOUT
+        except errors.NoRespondersError:
+            return Fallback.AWAY
+        except (errors.Error, OSError, ValueError):
+            return Fallback.ERROR
+
+    async def _connected(self) -> Client | None:
+        """Waits briefly for a first connection. After that an absent server costs no time."""
+        if self._connecting is None or (self._connecting.done() and self._client.is_closed):
+            self._client = GuardedClient(self._settings)
+            self._connecting = asyncio.create_task(self._client.keep_connected(self._options))
+            self._patience = time.monotonic() + RECONNECT_S
+        if not self._connecting.done():
+            await asyncio.wait(
+                [self._connecting], timeout=max(0, self._patience - time.monotonic())
+            )
+        return self._client if self._client.is_connected else None
+
+    async def _ask(self, request: Request, raw: bytes) -> Reply:
+        deadline = time.monotonic() + request.timeout_ms / 1000
+        client = await self._connected()
+        if client is None:
+            return Fallback.AWAY
+        piece = client.max_payload - _HEAD_ROOM_BYTES
+
+        async def send_piece(wanted: Msg) -> None:
+            await wanted.respond(raw[int(wanted.data) : int(wanted.data) + piece])
+
+        rest = (
+            await client.subscribe(client.new_inbox(), cb=send_piece) if len(raw) > piece else None
+        )
+        reply: Reply = Fallback.BUSY
+        try:
+            for _ in range(MAX_TRIES):
+                left_s = deadline - time.monotonic()
+                head = asdict(replace(request, timeout_ms=int(1000 * left_s)))
+                head |= {"size": len(raw), "rest": rest and rest.subject}
+                frame = frames.pack(head, raw[:piece])
+                answer = await client.request(subject_for(request.model), frame, left_s)
+                reply = read_reply(frames.unpack(answer.data)[0])
+                if reply is not Fallback.BUSY:
+                    break
+        finally:
+            if rest:
+                await rest.unsubscribe()
+        return reply

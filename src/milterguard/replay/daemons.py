@@ -1,0 +1,37 @@
+"""Starts and stops milterguard's own daemons as child processes."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from milterguard.errors import MilterguardError
+
+START_TIMEOUT_S = 600.0  # a worker's first start downloads its encoder
+STOP_TIMEOUT_S = 40.0
+
+_READY = {"serve": "ready", "worker": "worker-ready"}
+
+
+@contextmanager
+def running(arguments: Sequence[str], log_file: Path) -> Iterator[subprocess.Popen[bytes]]:
+    """Enters once the daemon has logged that it is ready."""
+    with log_file.open("wb") as log:
+        command = [sys.executable, "-m", "milterguard", *arguments]
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+    try:
+        event, deadline = _READY[arguments[0]], time.monotonic() + START_TIMEOUT_S
+        while not any(mark in log_file.read_text() for mark in (f"event={event} ", f'"{event}"')):
+            if process.poll() is not None or time.monotonic() > deadline:
+                last_line = log_file.read_text().strip().rpartition("\n")[2]
+                raise MilterguardError(f"{arguments[0]} did not start: {last_line}")
+            time.sleep(0.02)
+        yield process
+    finally:
+        process.terminate()
+        try:
+            process.wait(STOP_TIMEOUT_S)
+        except subprocess.TimeoutExpired:
+            process.kill()

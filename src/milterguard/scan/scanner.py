@@ -1,0 +1,84 @@
+"""Layer 1, escalation and policy. Raises `LimitError` for mail past a stated limit."""
+
+from typing import NamedTuple
+
+from milterguard.config import Settings
+from milterguard.errors import ConfigError
+from milterguard.features import features_of, view_of
+from milterguard.message import read_message
+from milterguard.models.bundle import Bundle
+from milterguard.models.reasons import strongest_reasons
+from milterguard.policy.verdict import Action, Verdict, probability_of
+from milterguard.pool.protocol import Assessment, Request, SecondLayer
+from milterguard.pool.unix import UnixPool
+
+GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
+GTUBE_SCORE = 1000.0
+
+
+class Measured(NamedTuple):
+    """A message's log-odds, before policy."""
+
+    layer1_log_odds: float
+    layer: int
+    assessment: Assessment
+    fallback: str | None = None
+
+
+def pool_for(settings: Settings) -> SecondLayer:
+    if not settings.layer2.nats.url:
+        return UnixPool(settings.worker_socket)
+    try:
+        from milterguard.pool.nats import NatsPool
+    except ModuleNotFoundError:
+        raise ConfigError("layer2.nats.url needs: pip install 'milterguard[nats]'") from None
+    return NatsPool(settings.layer2.nats)
+
+
+class Scanner:
+    """Immutable, so threads share one and a reload swaps it whole."""
+
+    def __init__(self, bundle: Bundle, settings: Settings, second: SecondLayer | None) -> None:
+        self.bundle, self.settings = bundle, settings
+        self.policy = bundle.policy(settings)
+        self._second = second
+        self._request = Request(
+            bundle.id, settings.layer2.timeout_ms, settings.trusted_auth_servers
+        )
+
+    def measure(self, raw: bytes) -> Measured | None:
+        """None for the GTUBE test message, which no model judges."""
+        message = read_message(raw)
+        if GTUBE in message.text or GTUBE in message.alternative_text:
+            return None
+        layer1, head = self.bundle.layer1, self.bundle.head
+        features = features_of(view_of(message), self.settings.trusted_auth_servers)
+        parts = layer1.parts(features)
+        fallback = None
+        if self._second and head and head.escalates(parts.total, bool(message.files)):
+            reply = self._second.assess(self._request, raw)
+            if isinstance(reply, Assessment):
+                return Measured(parts.total, 2, reply)
+            fallback = reply.value
+        evidence = [*layer1.weighed_signals(features.signals), ("wording", parts.text)]
+        is_phish = layer1.phish_margin(features.tokens) > 0
+        assessment = Assessment(parts.total, is_phish, strongest_reasons(evidence))
+        return Measured(parts.total, 1, assessment, fallback)
+
+    def scan(self, raw: bytes) -> Verdict:
+        measured = self.measure(raw)
+        if measured is None:
+            return Verdict(
+                Action.QUARANTINE, GTUBE_SCORE, 1.0, "spam", 1, self.bundle.id, ("gtube",)
+            )
+        found = measured.assessment
+        action, score = self.policy.judge(found.log_odds, measured.layer)
+        return Verdict(
+            action=action,
+            score=score,
+            probability=probability_of(found.log_odds),
+            kind="ham" if action is Action.ACCEPT else "phish" if found.is_phish else "spam",
+            layer=measured.layer,
+            model=self.bundle.id,
+            reasons=(*found.reasons, measured.fallback) if measured.fallback else found.reasons,
+        )

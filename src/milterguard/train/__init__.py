@@ -1,0 +1,1 @@
+"""Fitting and calibration. Only this package imports scikit-learn and SciPy."""

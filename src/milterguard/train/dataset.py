@@ -1,0 +1,165 @@
+"""Labelled mail made ready for fitting, in memory that does not grow with the archive."""
+
+import random
+import tempfile
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from typing import IO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from milterguard.corpus import StoredMail
+from milterguard.errors import LimitError
+from milterguard.features import Features, View, features_of, view_of
+from milterguard.features.domains import describe_host
+from milterguard.features.tokens import Tokens, tokens_of
+from milterguard.features.view import MAX_TEXT_CHARS
+from milterguard.message import read_message
+from milterguard.progress import track
+from milterguard.scan.scanner import GTUBE
+from milterguard.train.campaigns import campaigns_of, sketch_of
+from milterguard.train.languages import guess_language
+
+MAX_PER_LABEL = 20_000  # past this, a uniform sample is used
+PADDED_SHARE = 0.25
+MAX_TILT = 5.0
+
+Indices = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+_PLACEHOLDER_LABELS = ("example", "unknown")
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    label: str
+    collection: str
+    place: str
+    features: Features
+    padded: Tokens | None  # of a copy with genuine text appended
+    language: str
+    is_html: bool
+    has_files: bool
+    has_real_sender: bool
+    is_conversation: bool
+    span: tuple[int, int]  # where its bytes lie in the spool
+
+
+def _has_real_sender(view: View) -> bool:
+    """Exports and templates carry made-up addresses, of which the signals can say nothing."""
+    host = describe_host(view.sender.host)
+    return host.valid and host.label not in _PLACEHOLDER_LABELS
+
+
+def is_conversation(view: View, signals: Collection[str]) -> bool:
+    """List mail and replies: the ham that is easiest to recognise."""
+    return view.through_list or "in-a-thread" in signals
+
+
+class Dataset:
+    """Use as a context manager: the raw mail waits in an unnamed temporary file."""
+
+    def __init__(self, mail: Iterable[StoredMail], server_ids: Collection[str] = ()) -> None:
+        self._spool: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
+        self.server_ids = server_ids
+        self.seen: Counter[str] = Counter()
+        self.left_out: list[str] = []
+        self.examples: list[Example] = []
+        sketches = []
+        chance = random.Random(0)
+        genuine: list[str] = []
+        for stored, span in track(self._sample(mail), "Extracting features"):
+            if view := self._view(stored.place, span):
+                if stored.label == "ham" and len(genuine) < 2_000:
+                    genuine.append(view.text)
+                padding = chance.choices(genuine, k=4) if genuine else []
+                padding = padding if chance.random() < PADDED_SHARE else []
+                self.examples.append(self._example(stored, span, view, " ".join(padding)))
+                sketches.append(sketch_of(view))
+        self.campaigns = campaigns_of(sketches)
+        self.labels = np.array([example.label for example in self.examples], str)
+        self.is_junk: Flags = self.labels != "ham"
+
+    def __enter__(self) -> "Dataset":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._spool.close()
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def raw(self, span: tuple[int, int]) -> bytes:
+        self._spool.seek(span[0])
+        return self._spool.read(span[1])
+
+    def balancing_weights(self, rows: Indices) -> NDArray[np.float64]:
+        """A collection counts by the root of its size and a campaign likewise, within its class."""
+        groups = [(self.is_junk[row], self.examples[row].collection) for row in rows]
+        sizes = Counter(groups)
+        copies = np.bincount(self.campaigns[rows])[self.campaigns[rows]]
+        weights: NDArray[np.float64] = (
+            np.array([sizes[group] for group in groups]) * copies
+        ) ** -0.5
+        for side in (self.is_junk[rows], ~self.is_junk[rows]):
+            if side.any():
+                weights[side] /= weights[side].mean()
+        return weights
+
+    def neutral_weights(self, rows: Indices) -> NDArray[np.float64]:
+        """Balancing weights under which neither a language nor HTML suggests junk by itself."""
+        weights, is_junk = self.balancing_weights(rows), self.is_junk[rows]
+        names = [f"{self.examples[row].language} {self.examples[row].is_html}" for row in rows]
+        strata = np.unique(names, return_inverse=True)[1]
+        junk, ham = (np.bincount(strata, weights * side) + 1 for side in (is_junk, ~is_junk))
+        tilt = np.sqrt(junk / ham).clip(1 / MAX_TILT, MAX_TILT)[strata]
+        return weights * np.where(is_junk, 1 / tilt, tilt)
+
+    def _sample(self, mail: Iterable[StoredMail]) -> list[tuple[StoredMail, tuple[int, int]]]:
+        chance = random.Random(0)
+        kept: dict[str, list[tuple[StoredMail, tuple[int, int]]]] = {}
+        for stored in track(mail, "Reading mail"):
+            label = stored.label or "ham"
+            reservoir = kept.setdefault(label, [])
+            self.seen[label] += 1
+            slot = len(reservoir)
+            if slot == MAX_PER_LABEL:
+                slot = chance.randrange(self.seen[label])
+            if slot < MAX_PER_LABEL:
+                span = (self._spool.tell(), self._spool.write(stored.raw))
+                reservoir[slot : slot + 1] = [(replace(stored, raw=b"", label=label), span)]
+        sample = [item for reservoir in kept.values() for item in reservoir]
+        chance.shuffle(sample)
+        return sample
+
+    def _view(self, place: str, span: tuple[int, int]) -> View | None:
+        try:
+            message = read_message(self.raw(span))
+        except LimitError as error:
+            self.left_out.append(f"{place}: {error}")
+            return None
+        if GTUBE in message.text or GTUBE in message.alternative_text:
+            self.left_out.append(f"{place}: a GTUBE test message")
+            return None
+        return view_of(message)
+
+    def _example(
+        self, stored: StoredMail, span: tuple[int, int], view: View, padding: str
+    ) -> Example:
+        features = features_of(view, self.server_ids)
+        padded = replace(view, text=f"{view.text} {padding}"[:MAX_TEXT_CHARS])
+        return Example(
+            label=stored.label or "ham",
+            collection=stored.collection,
+            place=stored.place,
+            features=features,
+            padded=tokens_of(padded) if padding else None,
+            language=guess_language(f"{view.subject} {view.opening}"),
+            is_html=view.message.is_html,
+            has_files=bool(view.message.files),
+            has_real_sender=_has_real_sender(view),
+            is_conversation=is_conversation(view, features.signals),
+            span=span,
+        )

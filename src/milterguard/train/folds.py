@@ -1,0 +1,51 @@
+"""Cross-validation folds that keep campaigns, and where possible whole collections, on one side."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from milterguard.train.dataset import Dataset, Indices
+
+FOLDS = 5
+MAX_COLLECTION_SHARE = 0.5  # with a larger one left out, too little would remain to fit on
+
+
+class Fold(NamedTuple):
+    fitted: Indices
+    held_out: Indices
+
+
+def has_collections(dataset: Dataset, junk: bool) -> bool:
+    """Whether this class comes from enough collections to leave some out."""
+    sizes = Counter(
+        example.collection for example in dataset.examples if (example.label != "ham") == junk
+    )
+    return len(sizes) >= FOLDS and max(sizes.values()) <= MAX_COLLECTION_SHARE * sizes.total()
+
+
+def _deal(groups: Sequence[Hashable]) -> list[int]:
+    """Each group, the largest first, goes to the fold that has the least so far."""
+    loads, fold_of = [0] * FOLDS, {}
+    for group, size in Counter(groups).most_common():
+        fold_of[group] = loads.index(min(loads))
+        loads[fold_of[group]] += size
+    return [fold_of[group] for group in groups]
+
+
+def folds_of(dataset: Dataset) -> list[Fold]:
+    assigned = np.zeros(len(dataset), int)
+    for junk in (False, True):
+        rows = np.flatnonzero(dataset.is_junk == junk)
+        if has_collections(dataset, junk):
+            assigned[rows] = _deal([dataset.examples[row].collection for row in rows])
+        else:
+            assigned[rows] = _deal(dataset.campaigns[rows].tolist())
+    folds = []
+    for number in range(FOLDS):
+        held_out = assigned == number
+        # A campaign can span collections and labels; its other members then sit this fold out.
+        related = np.isin(dataset.campaigns, dataset.campaigns[held_out])
+        folds.append(Fold(np.flatnonzero(~related), np.flatnonzero(held_out)))
+    return folds

@@ -1,0 +1,152 @@
+"""Chooses the unsure band and fits the fusion head, on the same folds as layer 1."""
+
+import math
+import warnings
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+from sklearn.neural_network import MLPClassifier
+
+from milterguard.attachments.findings import FINDINGS
+from milterguard.attachments.sandbox import Sandbox
+from milterguard.config import Settings
+from milterguard.corpus import LABELS
+from milterguard.features import view_of
+from milterguard.message import read_message
+from milterguard.models.head import Head, Network, Vectors
+from milterguard.models.layer1 import Floats, Parts
+from milterguard.policy.budgets import threshold_for
+from milterguard.progress import track
+from milterguard.train.dataset import Dataset, Flags, Indices
+from milterguard.train.folds import Fold
+from milterguard.train.layer1 import FittedLayer1
+from milterguard.train.logistic import Prior, fit_logistic
+from milterguard.train.vectors import cached_vectors
+from milterguard.worker.encoder import Encoder
+from milterguard.worker.reading import Reading, read_closely
+
+MAX_FITTED = 6_000  # messages that the network learns from; encoding is most of training's time
+MAX_BAND_RADIUS = 7.0  # beyond this layer 1 is sure, however much room the setting leaves
+HIDDEN_UNITS = 128
+MIN_STEPS = 500
+
+_TEXT_PRIOR = Prior(0.7, 0.1)
+_SIGNAL_PRIOR = Prior(1.0, 0.1, low=1.0)
+_NETWORK_PRIOR = Prior(0.3, 0.1)
+_BASE_PRIOR = Prior(0.6, 0.2)
+
+
+def choose_band(log_odds: Floats, tag_threshold: float, share: float) -> tuple[float, float]:
+    """The widest band around the contested scores that holds at most `share` of this mail."""
+    centre = tag_threshold / 2
+    distances = np.sort(np.abs(log_odds - centre))
+    radius = (
+        min(float(distances[int(share * len(distances))]), MAX_BAND_RADIUS) if len(distances) else 0
+    )
+    return centre - radius, centre + radius
+
+
+def _network_sample(dataset: Dataset) -> Flags:
+    """One message a campaign, with small collections and hard ham favoured."""
+    leaders = np.flatnonzero(dataset.campaigns == np.arange(len(dataset)))
+    easy = np.array([dataset.examples[row].is_conversation for row in leaders])
+    weights = dataset.balancing_weights(leaders) * np.where(
+        easy & ~dataset.is_junk[leaders], 0.3, 1
+    )
+    size = min(MAX_FITTED, len(leaders))
+    chosen = np.random.default_rng(0).choice(leaders, size, False, weights / weights.sum())
+    return np.isin(np.arange(len(dataset)), chosen)
+
+
+def _read(dataset: Dataset, rows: Indices) -> list[Reading]:
+    readings = []
+    with closing(Sandbox()) as sandbox:
+        for row in track(rows, "Opening attachments"):
+            message = read_message(dataset.raw(dataset.examples[row].span))
+            opened = sandbox.open_all(message.files, math.inf)
+            readings.append(read_closely(view_of(message), opened, dataset.server_ids))
+    return readings
+
+
+def fit_network(vectors: Vectors, labels: Indices, weights: Floats) -> Network:
+    """Standardising is folded into the first layer, so serving needs no scaler."""
+    mean, spread = vectors.mean(axis=0), vectors.std(axis=0) + 1e-3
+    # An empty example of each label keeps all three outputs when the mail lacks one.
+    inputs = np.vstack(((vectors - mean) / spread, np.zeros((len(LABELS), len(mean)), np.float32)))
+    epochs = max(15, MIN_STEPS // math.ceil(len(inputs) / 200) // 5)
+    network = MLPClassifier((HIDDEN_UNITS,), alpha=0.3, max_iter=epochs, random_state=0)
+    with warnings.catch_warnings(action="ignore"):
+        network.fit(inputs, [*labels, *range(len(LABELS))], [*weights, *[1e-3] * len(LABELS)])
+    hidden = network.coefs_[0] / spread[:, None]
+    arrays = (
+        hidden,
+        network.intercepts_[0] - mean @ hidden,
+        network.coefs_[1],
+        network.intercepts_[1],
+    )
+    return Network(*(array.astype(np.float32) for array in arrays))
+
+
+def fit_head(
+    dataset: Dataset,
+    folds: list[Fold],
+    layer1: FittedLayer1,
+    encoder: Encoder,
+    base: Head | None,
+    settings: Settings,
+) -> tuple[Head, Floats]:
+    """The head, and every message's held-out log-odds under the whole cascade."""
+    first = layer1.held_out_log_odds
+    has_files = np.array([example.has_files for example in dataset.examples])
+    threshold = threshold_for(
+        first[~dataset.is_junk], settings.budgets.tag, settings.budgets.confidence
+    )
+    low, high = choose_band(first[~has_files], threshold, settings.layer2.escalate)
+    escalated = has_files | ((low < first) & (first < high))
+    sampled = _network_sample(dataset)
+    rows = np.flatnonzero(escalated | sampled)
+    readings = dict(zip(rows.tolist(), _read(dataset, rows), strict=True))
+    vectors = np.zeros((len(dataset), len(encoder.probe)), np.float32)
+    texts = [reading.encoder_text for reading in readings.values()]
+    vectors[rows] = cached_vectors(encoder, texts, settings.state_dir)
+
+    def network_for(subset: Indices) -> Network:
+        subset = subset[sampled[subset]]
+        labels = np.array([LABELS.index(label) for label in dataset.labels[subset]])
+        return fit_network(vectors[subset], labels, dataset.neutral_weights(subset))
+
+    inputs = np.zeros((len(dataset), 4))
+    for fold, model in zip(track(folds, "Fitting the head"), layer1.fold_models, strict=True):
+        network = network_for(fold.fitted)
+        for row in fold.held_out[escalated[fold.held_out]]:
+            inherited = base.meaning(vectors[row])[0] if base else 0.0
+            inputs[row] = *readings[row].worst(model)[0], network.read(vectors[row])[0], inherited
+    rows = np.flatnonzero(escalated)
+    priors = [_TEXT_PRIOR, _SIGNAL_PRIOR, _NETWORK_PRIOR, _BASE_PRIOR]
+    weights = dataset.balancing_weights(np.arange(len(dataset)))
+    fitted, bias = fit_logistic(inputs[rows], dataset.is_junk[rows], weights[rows], priors)
+    text_weight, signal_weight, network_weight, base_weight = fitted.tolist()
+    head = Head(
+        encoder=encoder.name,
+        probe=encoder.probe,
+        networks=(network_for(np.arange(len(dataset))),),
+        network_weights=(network_weight,),
+        text_weight=text_weight,
+        signal_weight=signal_weight,
+        bias=bias,
+        finding_weights={name: finding.weight for name, finding in FINDINGS.items()},
+        band=(low, high),
+    )
+    if base:
+        inherited_weights = (weight * base_weight for weight in base.network_weights)
+        head = replace(
+            head,
+            networks=(*head.networks, *base.networks),
+            network_weights=(network_weight, *inherited_weights),
+        )
+    cascade = first.copy()
+    for row in rows:
+        meaning = float(inputs[row, 2:] @ fitted[2:])
+        cascade[row] = head.log_odds(Parts(*inputs[row, :2]), meaning, readings[row].findings)
+    return head, cascade

@@ -1,0 +1,124 @@
+"""A frozen transformer that turns texts into vectors. The only module that imports torch."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+from milterguard.errors import ModelError
+from milterguard.models.head import Vectors
+
+MAX_TOKENS = 128
+BATCH_SIZE = {"cpu": 8, "cuda": 128}
+PROBE = "Your parcel is waiting. Ihre Rechnung liegt bereit. Confirmez votre compte."
+MIN_PROBE_COSINE = 0.98  # runtimes of one encoder agree far better, different encoders far worse
+
+
+class _Int8Linear(torch.nn.Module):
+    """Scales each token by itself, so a message's vector does not depend on its batch.
+
+    torch's own dynamic quantisation shares one scale across the batch, and drifts from the float
+    vectors far enough to move thresholds.
+    """
+
+    def __init__(self, linear: torch.nn.Linear) -> None:
+        super().__init__()
+        weight = linear.weight.detach()
+        self._scales = weight.abs().amax(1).clamp_min(1e-8) / 127
+        self._weights = (weight / self._scales[:, None]).round().to(torch.int8).t()
+        self._bias = torch.zeros(len(weight)) if linear.bias is None else linear.bias.detach()
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        rows = inputs.reshape(-1, inputs.shape[-1])
+        scales = rows.abs().amax(1, keepdim=True).clamp_min_(1e-8).div_(127)
+        sums = torch._int_mm((rows / scales).round_().to(torch.int8), self._weights)
+        outputs = torch.addcmul(self._bias, sums.float().mul_(scales), self._scales)
+        return outputs.view(*inputs.shape[:-1], -1)
+
+
+def _quantise(model: torch.nn.Module) -> None:
+    for parent in list(model.modules()):
+        for name, child in parent.named_children():
+            if isinstance(child, torch.nn.Linear):
+                setattr(parent, name, _Int8Linear(child))
+
+
+def _load(name: str) -> tuple[Any, Any]:
+    """From the local cache when it is there, so that only the first start uses the network."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+
+    def load(**options: bool) -> tuple[Any, Any]:
+        return (
+            transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False, **options),
+            transformers.AutoModel.from_pretrained(
+                name, trust_remote_code=False, use_safetensors=True, **options
+            ),
+        )
+
+    try:
+        try:
+            return load(local_files_only=True)
+        except (OSError, ValueError):
+            return load()
+    except Exception as error:  # the hub client has errors of its own for each network fault
+        raise ModelError(
+            f"cannot load the encoder {name}: {str(error).strip().splitlines()[0]} "
+            "Allow one download, or set layer2.encoder to a folder that holds it."
+        ) from None
+
+
+def _choose_runtime(device: str, precision: str) -> tuple[str, str]:
+    if device == "cuda" and not torch.cuda.is_available():
+        raise ModelError("layer2.device is cuda, but torch finds no GPU; set it to auto or cpu")
+    if device == "auto":
+        device = "cuda" if precision != "int8" and torch.cuda.is_available() else "cpu"
+    if precision == "auto":
+        # Without these instructions torch multiplies int8 in a slow reference loop.
+        has_vnni = torch.cpu.get_capabilities().get("avx512_vnni", False)
+        precision = "float16" if device == "cuda" else "int8" if has_vnni else "float32"
+    if (device, precision) == ("cuda", "int8"):
+        raise ModelError("layer2.precision int8 is for the CPU; set it to auto or float16")
+    return device, precision
+
+
+class Encoder:
+    def __init__(self, name: str, device: str = "auto", precision: str = "auto") -> None:
+        self.name = name
+        self.device, self.precision = _choose_runtime(device, precision)
+        self.batch_size = BATCH_SIZE[self.device]
+        self._tokenizer, model = _load(name)
+        dtype = torch.float16 if self.precision == "float16" else torch.float32
+        self._model = model.eval().to(self.device, dtype)
+        if self.precision == "int8":
+            _quantise(self._model)
+        self.probe: Vectors = self.encode([PROBE])[0]
+
+    def matches(self, probe: Vectors) -> bool:
+        if probe.shape != self.probe.shape:
+            return False
+        cosine = probe @ self.probe / np.linalg.norm(probe) / np.linalg.norm(self.probe)
+        return bool(cosine >= MIN_PROBE_COSINE)
+
+    def encode(self, texts: Sequence[str]) -> Vectors:
+        """The mean of each text's token vectors. Texts of like length share a batch."""
+        clean = [text.encode(errors="replace").decode() or "." for text in texts]
+        ids = self._tokenizer(clean, truncation=True, max_length=MAX_TOKENS)["input_ids"]
+        order = np.argsort([len(tokens) for tokens in ids], kind="stable")
+        batches = [
+            self._encode_batch([ids[index] for index in order[start : start + self.batch_size]])
+            for start in range(0, len(ids), self.batch_size)
+        ]
+        return np.concatenate(batches)[np.argsort(order)]
+
+    @torch.inference_mode()
+    def _encode_batch(self, ids: list[list[int]]) -> Vectors:
+        width, filler = max(map(len, ids)), self._tokenizer.pad_token_id or 0
+        padded = torch.tensor([row + [filler] * (width - len(row)) for row in ids])
+        mask = (torch.arange(width) < torch.tensor([[len(row)] for row in ids])).to(self.device)
+        states = self._model(input_ids=padded.to(self.device), attention_mask=mask.long())[0]
+        means = (states.float() * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+        vectors: Vectors = means.cpu().numpy()
+        return vectors

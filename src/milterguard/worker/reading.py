@@ -1,0 +1,60 @@
+"""Joins what attachments hold to their message. Training and serving share it."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from milterguard.attachments.findings import Opened
+from milterguard.features import Features, View, features_of, lures
+from milterguard.features.domains import describe_host
+from milterguard.features.view import encoder_text, heading, with_attachments
+from milterguard.message.links import split_url
+from milterguard.models.layer1 import Layer1, Parts
+
+MAX_LURE_CHARS = 1_200  # a longer document has something to say besides its link
+MAX_LURE_SITES = 2
+
+
+@dataclass(frozen=True)
+class Reading:
+    features: tuple[Features, ...]  # of the message alone, then joined with its attachments
+    encoder_text: str
+    findings: frozenset[str]
+
+    def worst(self, layer1: Layer1) -> tuple[Parts, Features]:
+        """The more junk-like version, so that neither body nor attachment can cover the other."""
+        scored = [(layer1.parts(features), features) for features in self.features]
+        return max(scored, key=lambda item: item[0].total)
+
+
+def read_closely(view: View, opened: Sequence[Opened], server_ids: Collection[str]) -> Reading:
+    """Adds to each file the findings that depend on who sent it."""
+    for file in opened:
+        _note_lures(view, file)
+    features = [features_of(view, server_ids)]
+    text = "\n".join(file.text for file in opened if file.text)
+    urls = [url for file in opened for url in file.links]
+    if text or urls:
+        view = with_attachments(view, text, urls)
+        features.append(features_of(view, server_ids))
+    findings = frozenset(finding for file in opened for finding in file.findings)
+    return Reading(tuple(features), encoder_text(view), findings)
+
+
+def _foreign_sites(view: View, urls: Sequence[str]) -> set[str]:
+    sender = describe_host(view.sender.host)
+    hosts = [describe_host(split_url(url)[1]) for url in urls]
+    # Unlike a newsletter's links, a lure's must match the sender's domain exactly to be excused.
+    return {
+        host.domain
+        for host in hosts
+        if host.name and not host.social and (host.domain != sender.domain or host.free_hosting)
+    }
+
+
+def _note_lures(view: View, file: Opened) -> None:
+    said = f"{heading(view)} {view.opening} {file.text[:MAX_LURE_CHARS]}"
+    if _foreign_sites(view, file.qr_links):
+        file.note("qr-lure", lures.is_lure(said))
+    elif len(file.text) <= MAX_LURE_CHARS and not file.true_type.startswith("text/x-"):
+        if 0 < len(_foreign_sites(view, file.links)) <= MAX_LURE_SITES:
+            file.note("document-lure", lures.urges_a_click(file.text) and lures.is_lure(said))

@@ -1,0 +1,114 @@
+"""Brings requests to the service from a unix socket or a NATS queue group, until told to stop."""
+
+import asyncio
+import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+
+from nats import errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+
+from milterguard import frames
+from milterguard.config import Layer2
+from milterguard.log import log
+from milterguard.pool.nats import QUEUE_GROUP, GuardedClient, connection_options, subject_for
+from milterguard.pool.protocol import Fallback, Reply, Request, reply_head
+from milterguard.worker.service import Service
+
+IO_TIMEOUT_S = 2.0
+POLL_S = 0.2
+
+
+def _until(request: Request, deadline: float) -> Request:
+    return replace(request, timeout_ms=int(1000 * (deadline - time.monotonic())))
+
+
+def _log_reply(reply: Reply, started: float) -> None:
+    outcome = reply if isinstance(reply, Fallback) else "assessed"
+    log.info("request", outcome=outcome, elapsed_ms=round(1000 * (time.monotonic() - started)))
+
+
+def serve_unix(service: Service, listener: socket.socket, stop: threading.Event) -> None:
+    listener.settimeout(POLL_S)
+    threads: list[threading.Thread] = []
+    while not stop.is_set():
+        with suppress(TimeoutError):
+            thread = threading.Thread(target=_answer_unix, args=(service, listener.accept()[0]))
+            thread.start()
+            threads = [*filter(threading.Thread.is_alive, threads), thread]
+    for thread in threads:
+        thread.join()
+
+
+def _answer_unix(service: Service, connection: socket.socket) -> None:
+    started = time.monotonic()
+    with connection, suppress(OSError, ValueError):  # the asker has gone, or was no milter
+        head, size = frames.receive_head(connection, started + IO_TIMEOUT_S)
+        request = Request.from_head(head)
+        deadline = started + request.timeout_ms / 1000
+        reply: Reply = Fallback.BUSY
+        with service.place_in_queue(size) as room:
+            if room:
+                raw = frames.receive_bytes(connection, size, deadline)
+                reply = service.assess(_until(request, deadline), raw)
+        _log_reply(reply, started)
+        frames.send(connection, reply_head(reply), b"", time.monotonic() + IO_TIMEOUT_S)
+
+
+class NatsServer:
+    def __init__(self, service: Service, settings: Layer2) -> None:
+        self._service, self._settings = service, settings
+        self._options = connection_options(settings.nats)
+        self._threads = ThreadPoolExecutor(settings.max_queue)
+        self._answers: set[asyncio.Task[None]] = set()
+
+    async def serve(self, stop: threading.Event) -> None:
+        while not stop.is_set():
+            client = GuardedClient(self._settings.nats)
+            session = asyncio.create_task(self._listen(client, stop))
+            while not (stop.is_set() or session.done()):
+                await asyncio.sleep(POLL_S)
+            await asyncio.wait([session, *self._answers], timeout=IO_TIMEOUT_S)
+            session.cancel()
+
+    async def _listen(self, client: GuardedClient, stop: threading.Event) -> None:
+        """Follows the service's model, until the library gives the connection up."""
+
+        async def take(message: Msg) -> None:
+            task = asyncio.create_task(self._answer(client, message))
+            self._answers.add(task)
+            task.add_done_callback(self._answers.discard)
+
+        await client.keep_connected(self._options)
+        while not (stop.is_set() or client.is_closed):
+            model = self._service.bundle.id
+            subscription = await client.subscribe(subject_for(model), QUEUE_GROUP, take)
+            await client.flush()
+            log.info("worker-ready", url=self._settings.nats.url, model=model)
+            while model == self._service.bundle.id and not (stop.is_set() or client.is_closed):
+                await asyncio.sleep(POLL_S)
+            with suppress(errors.Error):
+                await subscription.unsubscribe()
+
+    async def _answer(self, client: Client, message: Msg) -> None:
+        started = time.monotonic()
+        with suppress(errors.Error, KeyError, TypeError, ValueError):
+            head, raw = frames.unpack(message.data)
+            request, size = Request.from_head(head), max(int(head["size"]), len(raw))
+            deadline = started + request.timeout_ms / 1000
+            reply: Reply = Fallback.BUSY
+            with self._service.place_in_queue(size) as room:
+                if room:
+                    whole = bytearray(raw)
+                    while len(whole) < size:
+                        offset, left_s = str(len(whole)).encode(), deadline - time.monotonic()
+                        whole += (await client.request(str(head["rest"]), offset, left_s)).data
+                    reply = await asyncio.get_running_loop().run_in_executor(
+                        self._threads, self._service.assess, _until(request, deadline), bytes(whole)
+                    )
+            _log_reply(reply, started)
+            await message.respond(frames.pack(reply_head(reply)))

@@ -1,0 +1,104 @@
+"""Answers requests for one bundle, whatever transport brings them, with a bounded queue."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from milterguard.attachments.sandbox import Sandbox
+from milterguard.config import Layer2
+from milterguard.errors import ModelError
+from milterguard.features import view_of
+from milterguard.log import describe_bug, log
+from milterguard.message import read_message
+from milterguard.models.bundle import Bundle
+from milterguard.models.head import Head
+from milterguard.models.reasons import strongest_reasons
+from milterguard.pool.protocol import Assessment, Fallback, Reply, Request
+from milterguard.worker.batcher import Batcher
+from milterguard.worker.encoder import Encoder
+from milterguard.worker.reading import read_closely
+
+MAX_QUEUED_BYTES = 256 * 1024 * 1024
+ATTACHMENT_SHARE = 0.6  # of a request's time; files not begun by then are judged by name
+
+
+def head_of(bundle: Bundle) -> Head:
+    if bundle.head is None:
+        raise ModelError("the model has no second layer; train it without --layer2 off")
+    return bundle.head
+
+
+def encoder_for(head: Head, settings: Layer2) -> Encoder:
+    encoder = Encoder(settings.encoder or head.encoder, settings.device, settings.precision)
+    if not encoder.matches(head.probe):
+        raise ModelError(
+            f"the encoder {encoder.name} is not the {head.encoder} that the model was trained "
+            "with; correct layer2.encoder, or train again"
+        )
+    return encoder
+
+
+class Service:
+    def __init__(self, bundle: Bundle, settings: Layer2, readers: int = 1) -> None:
+        self.bundle = bundle
+        self.encoder = encoder_for(head_of(bundle), settings)
+        self._sandbox = Sandbox(readers)
+        self._batcher = Batcher(self.encoder.encode, 2 * self.encoder.batch_size)
+        self._max_queue = settings.max_queue
+        self._lock = threading.Lock()
+        self._queued = self._queued_bytes = 0
+
+    def switch_to(self, bundle: Bundle) -> None:
+        if not self.encoder.matches(head_of(bundle).probe):
+            raise ModelError("the new model needs another encoder; restart the worker")
+        self.bundle = bundle
+
+    @contextmanager
+    def place_in_queue(self, size: int) -> Iterator[bool]:
+        """Whether there is room. A transport asks before it reads the message."""
+        with self._lock:
+            room = self._queued < self._max_queue and self._queued_bytes + size <= MAX_QUEUED_BYTES
+            self._queued += room
+            self._queued_bytes += size * room
+        try:
+            yield room
+        finally:
+            with self._lock:
+                self._queued -= room
+                self._queued_bytes -= size * room
+
+    def assess(self, request: Request, raw: bytes) -> Reply:
+        bundle, started = self.bundle, time.monotonic()
+        reply: Reply = Fallback.OTHER_MODEL
+        try:
+            if request.model == bundle.id:
+                reply = self._assess(bundle, request, raw, started)
+        except TimeoutError:
+            reply = Fallback.TIMEOUT
+        except Exception as error:
+            log.error("worker-error", error=describe_bug(error))
+            reply = Fallback.ERROR
+        return reply
+
+    def _assess(self, bundle: Bundle, request: Request, raw: bytes, started: float) -> Assessment:
+        head, timeout_s = head_of(bundle), request.timeout_ms / 1000
+        message = read_message(raw)
+        opened = self._sandbox.open_all(message.files, started + ATTACHMENT_SHARE * timeout_s)
+        reading = read_closely(view_of(message), opened, request.trusted_auth_servers)
+        parts, features = reading.worst(bundle.layer1)
+        meaning, phish = head.meaning(
+            self._batcher.vector(reading.encoder_text, started + timeout_s)
+        )
+        findings = [(name, head.finding_weights.get(name, 0.0)) for name in reading.findings]
+        evidence = [*bundle.layer1.weighed_signals(features.signals), *findings]
+        return Assessment(
+            head.log_odds(parts, meaning, reading.findings),
+            head.is_grave(reading.findings)
+            or phish + 4 * bundle.layer1.phish_margin(features.tokens) > 0,
+            strongest_reasons([*evidence, ("wording", parts.text), ("meaning", meaning)]),
+        )
+
+    def close(self) -> None:
+        self._batcher.close()
+        self._sandbox.close()
