@@ -54,11 +54,7 @@ def _encoder(layer2: str | None, settings: Settings) -> "Encoder | None":
 
 
 def _report(dataset: Dataset, trained: Trained, settings: Settings) -> None:
-    policy = trained.bundle.policy(settings)
-    by_second_layer = trained.log_odds != trained.layer1_log_odds
-    flagged = trained.log_odds >= np.where(
-        by_second_layer, policy.tag_threshold(2), policy.tag_threshold(1)
-    )
+    flagged = trained.flagged(dataset, settings)
     rows = []
     for label in (label for label in LABELS if dataset.seen[label]):
         mine = dataset.labels == label

@@ -13,18 +13,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from milterguard.features.domains import describe_host
-from milterguard.features.view import MAX_TEXT_CHARS, View, heading
+from milterguard.features.view import View, heading
 from milterguard.message.links import split_url
 
 HASH_BITS = 20
 COLUMNS = 1 << HASH_BITS
-WINDOW_ENDS = (150, 400, 1_000, MAX_TEXT_CHARS)  # in characters of the body
-WINDOWS = len(WINDOW_ENDS)
+WINDOW_ENDS = (6, 14, 28, 56, 110, 220, 440)  # in words of the body; the last takes the rest
+WINDOWS = len(WINDOW_ENDS) + 1
 MAX_LINK_TOKENS = 8
 
-_WINDOW_BITS = 2
-_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]++|[$€£!%@]")
-_ASCII_WORD = re.compile(r"[a-z0-9_]++|[$!%@]")
+_WINDOW_BITS = 3
+_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]++|[^\w\s]")
+_ASCII_WORD = re.compile(r"[a-z0-9_]++|[^a-z0-9_\s]")
 _DIGITS = bytes.maketrans(b"123456789", b"0" * 9)
 _MIX = np.uint32(0x9E3779B1)
 _PAIR_MIX = np.uint32(0x85EBCA6B)
@@ -39,7 +39,7 @@ class Tokens(NamedTuple):
 
 
 def words_of(text: str) -> list[str]:
-    """Lower-case words. Chinese and Japanese characters stand alone, so their pairs are words."""
+    """Lower-case words and marks. Chinese and Japanese characters stand alone, and pair up."""
     return (_ASCII_WORD if text.isascii() else _WORD).findall(text.lower())
 
 
@@ -55,12 +55,10 @@ def pair_hashes(hashes: Hashes) -> Hashes:
     return hashes[:-1] * _PAIR_MIX + hashes[1:]
 
 
-def _text_hashes(text: str) -> list[Hashes]:
-    words = hash_words(words_of(text))
-    data = f" {text.lower()}   ".encode(errors="replace").translate(_DIGITS)
-    grams: Hashes = np.ndarray((len(data) - 3,), "<u4", data, strides=(1,))
-    mixed = grams[:-2] * _GRAM_MIX
-    return [words, pair_hashes(words), mixed ^ (mixed >> np.uint32(15))]
+def _gram_hashes(data: bytes) -> Hashes:
+    grams: Hashes = np.ndarray((len(data),), "<u4", data + b"   ", strides=(1,))
+    mixed = grams * _GRAM_MIX
+    return mixed ^ (mixed >> np.uint32(15))
 
 
 def origin_tokens(view: View) -> list[str]:
@@ -77,26 +75,20 @@ def origin_tokens(view: View) -> list[str]:
     return ["".join(token.split()) for token in tokens]
 
 
-def window_texts(view: View) -> list[str]:
-    """The text that each window adds to the one before, cut between words."""
-    text, start, pieces = view.text, 0, []
-    for end in WINDOW_ENDS:
-        space = text.find(" ", end, end + 30)
-        end = end if space < 0 else space
-        pieces.append(text[start:end])
-        start = end
-    pieces[0] = f"{heading(view)} {pieces[0]}"
-    return pieces
-
-
 def tokens_of(view: View) -> Tokens:
-    keys = [column_of(hash_words(origin_tokens(view))) << np.uint32(_WINDOW_BITS)]
-    for window, text in enumerate(window_texts(view)):
-        if text:
-            columns = column_of(np.concatenate(_text_hashes(text)))
-            keys.append(columns << np.uint32(_WINDOW_BITS) | np.uint32(window))
-    ordered = np.sort(np.concatenate(keys))
-    columns = ordered >> np.uint32(_WINDOW_BITS)
+    opening = words_of(heading(view))
+    words = opening + words_of(view.text)
+    data = f" {' '.join(words)}".encode(errors="replace").translate(_DIGITS)
+    hashes = np.fromiter(map(crc32, data.split()), np.uint32)
+    word_windows = np.searchsorted(WINDOW_ENDS, np.arange(len(hashes) + 1) - len(opening), "right")
+    # A gram belongs to the word that it starts in, or that it starts just before.
+    gram_windows = word_windows[(np.frombuffer(data, np.uint8) == ord(" ")).cumsum() - 1]
+    origins = hash_words(origin_tokens(view))
+    columns = column_of(np.concatenate((origins, hashes, pair_hashes(hashes), _gram_hashes(data))))
+    windows = (np.zeros(len(origins)), word_windows[:-1], word_windows[1:-1], gram_windows)
+    keys = columns << np.uint32(_WINDOW_BITS) | np.concatenate(windows, dtype=np.uint32, casting="unsafe")
+    keys.sort()
+    columns = keys >> np.uint32(_WINDOW_BITS)
     first = np.ones(len(columns), bool)
     first[1:] = columns[1:] != columns[:-1]
-    return Tokens(columns[first], (ordered[first] & np.uint32(WINDOWS - 1)).astype(np.uint8))
+    return Tokens(columns[first], (keys[first] & np.uint32(WINDOWS - 1)).astype(np.uint8))

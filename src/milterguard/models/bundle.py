@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from milterguard.config import Settings
 from milterguard.models.head import Head, Network
 from milterguard.models.layer1 import Layer1, TextMember, TextModel
-from milterguard.policy.budgets import HamScores
+from milterguard.policy.budgets import Calibration, HamScores
 from milterguard.policy.verdict import Policy
 
 Arrays = dict[str, NDArray[Any]]
@@ -23,8 +23,7 @@ Document = dict[str, Any]
 class Bundle:
     layer1: Layer1
     head: Head | None
-    calibration: tuple[HamScores, ...]
-    is_site_ham: bool
+    calibration: Calibration
     about: Document = field(default_factory=dict)
 
     @cached_property
@@ -37,7 +36,7 @@ class Bundle:
         return digest.hexdigest()[:12]
 
     def policy(self, settings: Settings) -> Policy:
-        return Policy(self.calibration, self.is_site_ham, settings.budgets, settings.thresholds)
+        return Policy(self.calibration, settings.budgets, settings.thresholds)
 
 
 def _encode_text(model: TextModel, name: str, arrays: Arrays) -> float:
@@ -74,7 +73,8 @@ def _encode_weights(bundle: Bundle) -> tuple[Document, Arrays]:
             "signal_weight": head.signal_weight,
             "bias": head.bias,
             "finding_weights": dict(head.finding_weights),
-            "band": head.band,
+            "band_centres": head.band_centres,
+            "band_radius": head.band_radius,
         }
         arrays["probe"] = head.probe
         for index, network in enumerate(head.networks):
@@ -84,8 +84,9 @@ def _encode_weights(bundle: Bundle) -> tuple[Document, Arrays]:
 
 def encode(bundle: Bundle) -> tuple[Document, Arrays]:
     document, arrays = _encode_weights(bundle)
-    document["calibration"] = {"samples": len(bundle.calibration), "site": bundle.is_site_ham}
-    for index, sample in enumerate(bundle.calibration):
+    calibration = bundle.calibration
+    document["calibration"] = {"routes": len(calibration.routes), "site": calibration.is_site_ham}
+    for index, sample in enumerate((calibration.ham, *calibration.routes)):
         arrays[f"ham{index}.layer1"] = sample.layer1
         if sample.cascade is not None:
             arrays[f"ham{index}.cascade"] = sample.cascade
@@ -110,10 +111,11 @@ def decode(document: Document, arrays: Arrays) -> Bundle:
             Network(*(arrays[f"network{index}.{key}"] for key in Network._fields))
             for index in range(len(stored["network_weights"]))
         )
-        sequences = {key: tuple(stored[key]) for key in ("network_weights", "band")}
+        sequences = {key: tuple(stored[key]) for key in ("network_weights", "band_centres")}
         head = Head(probe=arrays["probe"], networks=networks, **stored | sequences)
-    calibration = tuple(
+    ham, *routes = (
         HamScores(arrays[f"ham{index}.layer1"], arrays.get(f"ham{index}.cascade"))
-        for index in range(document["calibration"]["samples"])
+        for index in range(1 + document["calibration"]["routes"])
     )
-    return Bundle(layer1, head, calibration, document["calibration"]["site"], document["about"])
+    calibration = Calibration(ham, document["calibration"]["site"], tuple(routes))
+    return Bundle(layer1, head, calibration, document["about"])

@@ -43,10 +43,11 @@ class Head:
     signal_weight: float
     bias: float
     finding_weights: Mapping[str, float]
-    band: tuple[float, float]  # layer 1 is unsure between these log-odds
+    band_centres: tuple[float, ...]  # where layer 1 is unsure of direct mail, and of list mail
+    band_radius: float
 
-    def escalates(self, layer1_log_odds: float, has_files: bool) -> bool:
-        return has_files or self.band[0] < layer1_log_odds < self.band[1]
+    def is_unsure(self, layer1_log_odds: float, through_list: bool) -> bool:
+        return abs(layer1_log_odds - self.band_centres[through_list]) < self.band_radius
 
     def meaning(self, vector: Vectors) -> tuple[float, float]:
         """What the encoder adds to the log-odds of junk, and its log-odds of phish."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,13 +17,15 @@ from milterguard.features.tokens import (
     column_of,
     hash_words,
     pair_hashes,
-    window_texts,
     words_of,
 )
+from milterguard.features.view import heading
 
 Floats = NDArray[np.float64]
 
 TEXT_INPUTS = WINDOWS + 1  # each window's score, then the worst of them
+MAX_RELIEF = 0.25  # how far later text can lower the score of what came before it
+BREVITY = 2_000.0  # added to the squared length, so that a few words cannot give a strong score
 
 
 class TextModel:
@@ -45,8 +48,10 @@ class TextModel:
         sums = np.bincount(windows, rows[:, 0], WINDOWS).cumsum()
         squares = np.bincount(windows, rows[:, 1], WINDOWS).cumsum()
         scores = np.empty(TEXT_INPUTS)
-        scores[:WINDOWS] = sums / np.sqrt(squares + 1e-9) + self.bias
-        scores[WINDOWS] = scores[:WINDOWS].max()
+        prefixes = sums / np.sqrt(squares + BREVITY) + self.bias
+        worst = np.maximum.accumulate(prefixes)
+        scores[:WINDOWS] = np.maximum(prefixes, worst - MAX_RELIEF)
+        scores[WINDOWS] = worst[-1]
         return scores
 
     def pull(self, columns: NDArray[np.uint32]) -> NDArray[np.float32]:
@@ -94,9 +99,9 @@ class Layer1:
 
     def weighed_words(self, view: View) -> list[tuple[str, float]]:
         """The words and word pairs of the first windows, the most junk-like first."""
-        words = words_of(" ".join(window_texts(view)[: WINDOWS - 1]))
+        words = words_of(f"{heading(view)} {view.opening}")
         hashes = hash_words(words)
-        phrases = words + [f"{a} {b}" for a, b in zip(words, words[1:], strict=False)]
+        phrases = words + [f"{a} {b}" for a, b in pairwise(words)]
         columns = column_of(np.concatenate((hashes, pair_hashes(hashes))))
         pulls = np.zeros(len(columns))
         for model, weights in self.members:

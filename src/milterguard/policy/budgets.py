@@ -25,6 +25,14 @@ class HamScores:
     cascade: Scores | None = None
 
 
+@dataclass(frozen=True)
+class Calibration:
+    ham: HamScores
+    is_site_ham: bool
+    # Mail that came directly and mail that came through a list, where each has its own threshold.
+    routes: tuple[HamScores, ...] = ()
+
+
 def ham_needed(budget: float, confidence: float) -> int:
     return math.ceil(math.log1p(-confidence) / math.log1p(-budget))
 

@@ -1,12 +1,12 @@
 """The policy in force, and the verdicts that it gives."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from milterguard.config import Budgets, Thresholds
-from milterguard.policy.budgets import HamScores, best_promise, ham_needed, threshold_for
+from milterguard.policy.budgets import Calibration, HamScores, best_promise, ham_needed, threshold_for
 
 TAG_SCORE = 5.0  # SpamAssassin's convention, which Sieve rules and mail clients assume
 
@@ -36,42 +36,57 @@ def _log_odds(probability: float) -> float:
     return math.log(probability / (1 - probability))
 
 
+class Case(NamedTuple):
+    """What decides which threshold a message meets."""
+
+    layer: int
+    through_list: bool
+
+
+_CASES = [Case(layer, through_list) for layer in (1, 2) for through_list in (False, True)]
+
+
+def _cut(sample: HamScores, layer: int, budget: float, confidence: float) -> float:
+    """Layer 1 answers to both bounds, so the budget holds whether the pool is there or away."""
+    own = (sample.layer1, sample.cascade) if layer == 1 else (sample.cascade,)
+    cuts = (threshold_for(scores, budget, confidence) for scores in own if scores is not None)
+    return max(cuts, default=math.inf)
+
+
 class Policy:
-    def __init__(
-        self, samples: Sequence[HamScores], is_site_ham: bool, budgets: Budgets, raw: Thresholds
-    ) -> None:
-        """The first sample is all the calibration ham; any others are harder parts of it."""
-        self._samples, self._budgets, self._raw = samples, budgets, raw
-        self._is_site_ham = is_site_ham
-        self.ham = len(samples[0].layer1)
+    def __init__(self, calibration: Calibration, budgets: Budgets, raw: Thresholds) -> None:
+        self._calibration, self._budgets, self._raw = calibration, budgets, raw
+        self.ham = len(calibration.ham.layer1)
         self._tag = self._thresholds(budgets.tag, raw.tag)
-        self._quarantine = {1: math.inf, 2: math.inf}
-        if raw.quarantine or (is_site_ham and not self._ham_missing(budgets.quarantine)):
+        self._quarantine = dict.fromkeys(_CASES, math.inf)
+        supported = calibration.is_site_ham and not self._ham_missing(budgets.quarantine)
+        if raw.quarantine or supported:
             self._quarantine = self._thresholds(budgets.quarantine, raw.quarantine)
 
     def _ham_missing(self, budget: float) -> int:
         return max(0, ham_needed(budget, self._budgets.confidence) - self.ham)
 
-    def _thresholds(self, budget: float, raw: float | None) -> dict[int, float]:
+    def _thresholds(self, budget: float, raw: float | None) -> dict[Case, float]:
         if raw:
-            return {1: _log_odds(raw), 2: _log_odds(raw)}
-        confidence = self._budgets.confidence
-        layer1 = cascade = -math.inf
-        for sample in self._samples:
-            layer1 = max(layer1, threshold_for(sample.layer1, budget, confidence))
-            if sample.cascade is not None:
-                cascade = max(cascade, threshold_for(sample.cascade, budget, confidence))
-        # Layer 1 answers to both, so the budget holds whether the pool is there or away.
-        return {1: max(layer1, cascade), 2: cascade}
+            return dict.fromkeys(_CASES, _log_odds(raw))
+        confidence, routes = self._budgets.confidence, self._calibration.routes
+        cuts = {case: _cut(self._calibration.ham, case.layer, budget, confidence) for case in _CASES}
+        if not routes:
+            return cuts
+        confidence = (1 + confidence) / 2  # two bounds must hold at once
+        own = {case: _cut(routes[case.through_list], case.layer, budget, confidence) for case in _CASES}
+        if all(len(route.layer1) >= ham_needed(budget, confidence) for route in routes):
+            return own
+        return {case: max(cuts[case], own[case]) for case in _CASES}
 
-    def tag_threshold(self, layer: int) -> float:
-        return self._tag[layer]
+    def tag_threshold(self, case: Case) -> float:
+        return self._tag[case]
 
-    def judge(self, log_odds: float, layer: int) -> tuple[Action, float]:
-        score = TAG_SCORE + log_odds - self._tag[layer]
+    def judge(self, log_odds: float, case: Case) -> tuple[Action, float]:
+        score = TAG_SCORE + log_odds - self._tag[case]
         if score < TAG_SCORE:
             return Action.ACCEPT, score
-        return Action.QUARANTINE if log_odds >= self._quarantine[layer] else Action.TAG, score
+        return Action.QUARANTINE if log_odds >= self._quarantine[case] else Action.TAG, score
 
     def promise(self) -> list[str]:
         """In plain words, what holds and what is still missing."""
@@ -96,7 +111,7 @@ class Policy:
         if self._raw.quarantine:
             return "Quarantine uses thresholds.quarantine, so no budget is promised for it."
         budget = self._budgets.quarantine
-        if not self._is_site_ham:
+        if not self._calibration.is_site_ham:
             needed = ham_needed(budget, self._budgets.confidence)
             return (
                 "Those are public mail, not this site's, so quarantine is off until "

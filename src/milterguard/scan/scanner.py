@@ -8,7 +8,7 @@ from milterguard.features import features_of, view_of
 from milterguard.message import read_message
 from milterguard.models.bundle import Bundle
 from milterguard.models.reasons import strongest_reasons
-from milterguard.policy.verdict import Action, Verdict, probability_of
+from milterguard.policy.verdict import Action, Case, Verdict, probability_of
 from milterguard.pool.protocol import Assessment, Request, SecondLayer
 from milterguard.pool.unix import UnixPool
 
@@ -20,7 +20,7 @@ class Measured(NamedTuple):
     """A message's log-odds, before policy."""
 
     layer1_log_odds: float
-    layer: int
+    case: Case
     assessment: Assessment
     fallback: str | None = None
 
@@ -52,18 +52,19 @@ class Scanner:
         if GTUBE in message.text or GTUBE in message.alternative_text:
             return None
         layer1, head = self.bundle.layer1, self.bundle.head
-        features = features_of(view_of(message), self.settings.trusted_auth_servers)
+        view = view_of(message)
+        features = features_of(view, self.settings.trusted_auth_servers)
         parts = layer1.parts(features)
         fallback = None
-        if self._second and head and head.escalates(parts.total, bool(message.files)):
+        if self._second and head and (message.files or head.is_unsure(parts.total, view.through_list)):
             reply = self._second.assess(self._request, raw)
             if isinstance(reply, Assessment):
-                return Measured(parts.total, 2, reply)
+                return Measured(parts.total, Case(2, view.through_list), reply)
             fallback = reply.value
         evidence = [*layer1.weighed_signals(features.signals), ("wording", parts.text)]
         is_phish = layer1.phish_margin(features.tokens) > 0
         assessment = Assessment(parts.total, is_phish, strongest_reasons(evidence))
-        return Measured(parts.total, 1, assessment, fallback)
+        return Measured(parts.total, Case(1, view.through_list), assessment, fallback)
 
     def scan(self, raw: bytes) -> Verdict:
         measured = self.measure(raw)
@@ -72,13 +73,13 @@ class Scanner:
                 Action.QUARANTINE, GTUBE_SCORE, 1.0, "spam", 1, self.bundle.id, ("gtube",)
             )
         found = measured.assessment
-        action, score = self.policy.judge(found.log_odds, measured.layer)
+        action, score = self.policy.judge(found.log_odds, measured.case)
         return Verdict(
             action=action,
             score=score,
             probability=probability_of(found.log_odds),
             kind="ham" if action is Action.ACCEPT else "phish" if found.is_phish else "spam",
-            layer=measured.layer,
+            layer=measured.case.layer,
             model=self.bundle.id,
             reasons=(*found.reasons, measured.fallback) if measured.fallback else found.reasons,
         )

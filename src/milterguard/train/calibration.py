@@ -4,14 +4,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from milterguard.corpus import StoredMail
 from milterguard.errors import InputError, LimitError, ModelError
 from milterguard.features import view_of
 from milterguard.message import read_message
 from milterguard.models.bundle import Bundle
-from milterguard.policy.budgets import HamScores, Scores
+from milterguard.policy.budgets import Calibration, HamScores, Scores
 from milterguard.progress import track
 from milterguard.scan import Scanner
 from milterguard.train.campaigns import campaigns_of, sketch_of
@@ -19,15 +18,21 @@ from milterguard.train.campaigns import campaigns_of, sketch_of
 MIN_CAMPAIGNS = 10
 
 
-def ham_scores(layer1: Scores, cascade: Scores | None, campaigns: NDArray[np.int64]) -> HamScores:
-    """Every message shapes the distribution, but only distinct campaigns count as evidence.
+def ham_scores(
+    layer1: Scores, cascade: Scores | None, observations: int, weights: Scores | None = None
+) -> HamScores:
+    """Thins the scores to one quantile an independent observation, rounding towards the stricter.
 
-    A hundred copies of a notice are a hundred possible false positives and one observation, so
-    the scores are thinned to one quantile a campaign, always rounding towards the stricter.
+    A hundred copies of a notice are a hundred possible false positives but one observation: every
+    message shapes the distribution, and only distinct ones add to the confidence in it.
     """
-    distinct = len(np.unique(campaigns))
-    picks = (np.arange(1, distinct + 1) * len(layer1) + distinct - 1) // distinct - 1
-    return HamScores(np.sort(layer1)[picks], None if cascade is None else np.sort(cascade)[picks])
+    shares = np.arange(1, observations + 1) / observations - 1e-9
+
+    def thinned(scores: Scores) -> Scores:
+        quantiles: Scores = np.quantile(scores, shares, method="inverted_cdf", weights=weights)
+        return quantiles
+
+    return HamScores(thinned(layer1), None if cascade is None else thinned(cascade))
 
 
 def calibrate(scanner: Scanner, ham: Iterable[StoredMail]) -> tuple[Bundle, list[str]]:
@@ -52,5 +57,5 @@ def calibrate(scanner: Scanner, ham: Iterable[StoredMail]) -> tuple[Bundle, list
             f"calibration needs at least {MIN_CAMPAIGNS} distinct ham messages; found {distinct}"
         )
     layer1, cascade = np.array(scores).T
-    sample = ham_scores(layer1, cascade if scanner.bundle.head else None, campaigns)
-    return replace(scanner.bundle, calibration=(sample,), is_site_ham=True), left_out
+    sample = ham_scores(layer1, cascade if scanner.bundle.head else None, distinct)
+    return replace(scanner.bundle, calibration=Calibration(sample, is_site_ham=True)), left_out

@@ -43,19 +43,19 @@ class Example:
     is_html: bool
     has_files: bool
     has_real_sender: bool
-    is_conversation: bool
+    through_list: bool
     span: tuple[int, int]  # where its bytes lie in the spool
+
+    @property
+    def is_conversation(self) -> bool:
+        """List mail and replies: the ham that is easiest to recognise."""
+        return self.through_list or "in-a-thread" in self.features.signals
 
 
 def _has_real_sender(view: View) -> bool:
     """Exports and templates carry made-up addresses, of which the signals can say nothing."""
     host = describe_host(view.sender.host)
     return host.valid and host.label not in _PLACEHOLDER_LABELS
-
-
-def is_conversation(view: View, signals: Collection[str]) -> bool:
-    """List mail and replies: the ham that is easiest to recognise."""
-    return view.through_list or "in-a-thread" in signals
 
 
 class Dataset:
@@ -160,6 +160,6 @@ class Dataset:
             is_html=view.message.is_html,
             has_files=bool(view.message.files),
             has_real_sender=_has_real_sender(view),
-            is_conversation=is_conversation(view, features.signals),
+            through_list=view.through_list,
             span=span,
         )

@@ -16,7 +16,7 @@ from milterguard.features import view_of
 from milterguard.message import read_message
 from milterguard.models.head import Head, Network, Vectors
 from milterguard.models.layer1 import Floats, Parts
-from milterguard.policy.budgets import threshold_for
+from milterguard.policy.verdict import Case, Policy
 from milterguard.progress import track
 from milterguard.train.dataset import Dataset, Flags, Indices
 from milterguard.train.folds import Fold
@@ -37,14 +37,10 @@ _NETWORK_PRIOR = Prior(0.3, 0.1)
 _BASE_PRIOR = Prior(0.6, 0.2)
 
 
-def choose_band(log_odds: Floats, tag_threshold: float, share: float) -> tuple[float, float]:
-    """The widest band around the contested scores that holds at most `share` of this mail."""
-    centre = tag_threshold / 2
-    distances = np.sort(np.abs(log_odds - centre))
-    radius = (
-        min(float(distances[int(share * len(distances))]), MAX_BAND_RADIUS) if len(distances) else 0
-    )
-    return centre - radius, centre + radius
+def band_radius(distances: Floats, share: float) -> float:
+    """The widest band that holds at most `share` of mail at these distances from its centre."""
+    ordered = np.sort([*distances, MAX_BAND_RADIUS])
+    return min(float(ordered[int(share * len(distances))]), MAX_BAND_RADIUS)
 
 
 def _network_sample(dataset: Dataset) -> Flags:
@@ -92,6 +88,7 @@ def fit_head(
     dataset: Dataset,
     folds: list[Fold],
     layer1: FittedLayer1,
+    policy: Policy,
     encoder: Encoder,
     base: Head | None,
     settings: Settings,
@@ -99,11 +96,10 @@ def fit_head(
     """The head, and every message's held-out log-odds under the whole cascade."""
     first = layer1.held_out_log_odds
     has_files = np.array([example.has_files for example in dataset.examples])
-    threshold = threshold_for(
-        first[~dataset.is_junk], settings.budgets.tag, settings.budgets.confidence
-    )
-    low, high = choose_band(first[~has_files], threshold, settings.layer2.escalate)
-    escalated = has_files | ((low < first) & (first < high))
+    centres = tuple(policy.tag_threshold(Case(1, through_list)) for through_list in (False, True))
+    distances = np.abs(first - [centres[example.through_list] for example in dataset.examples])
+    radius = band_radius(distances[~has_files], settings.layer2.escalate)
+    escalated = has_files | (distances < radius)
     sampled = _network_sample(dataset)
     rows = np.flatnonzero(escalated | sampled)
     readings = dict(zip(rows.tolist(), _read(dataset, rows), strict=True))
@@ -136,7 +132,8 @@ def fit_head(
         signal_weight=signal_weight,
         bias=bias,
         finding_weights={name: finding.weight for name, finding in FINDINGS.items()},
-        band=(low, high),
+        band_centres=centres,
+        band_radius=radius,
     )
     if base:
         inherited_weights = (weight * base_weight for weight in base.network_weights)

@@ -8,16 +8,15 @@ from milterguard.features.signals import SIGNALS
 from milterguard.models.layer1 import TEXT_INPUTS, Floats, Layer1, TextMember, TextModel
 from milterguard.progress import track
 from milterguard.train.dataset import Dataset, Indices
-from milterguard.train.folds import Fold
+from milterguard.train.folds import Fold, has_collections
 from milterguard.train.logistic import Prior, fit_logistic
 from milterguard.train.text import fit_text
 
 MIN_OF_EACH_KIND = 20  # of spam and of phish, to learn to tell them apart
 SIGNAL_SPREAD = 0.15  # how far a signal's weight is expected to lie from its prior, as a share
 
-_WINDOW_PRIOR = Prior(1.0, 0.5)
+_WINDOW_PRIOR = Prior(0.7, 0.5)
 _BASE_PRIOR = Prior(0.6, 0.2)
-_SIGNAL_SUM_PRIOR = Prior(1.0, 0.2, low=1.0)
 
 
 @dataclass(frozen=True)
@@ -74,8 +73,10 @@ def _stack(
     both = np.column_stack((text, present))[defined]
     fitted, _ = fit_logistic(both, is_junk[defined], weights[defined], text_priors + signal_priors)
     signal_weights = fitted[len(text_priors) :]
+    # Public collections share campaigns, so they overrate text for mail from anywhere else.
+    sum_prior = Prior(1.0, 0.2, low=1.0 if has_collections(dataset, junk=True) else 0.3)
     summed = np.column_stack((text, present @ signal_weights))
-    fitted, bias = fit_logistic(summed, is_junk, weights, [*text_priors, _SIGNAL_SUM_PRIOR])
+    fitted, bias = fit_logistic(summed, is_junk, weights, [*text_priors, sum_prior])
     return (
         fitted[:-1],
         dict(zip(SIGNALS, (signal_weights * fitted[-1]).tolist(), strict=True)),

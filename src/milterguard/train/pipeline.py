@@ -1,5 +1,7 @@
 """From a dataset to a calibrated bundle."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 from typing import TYPE_CHECKING
@@ -10,7 +12,8 @@ from milterguard.config import Settings
 from milterguard.errors import InputError
 from milterguard.models.bundle import Bundle
 from milterguard.models.layer1 import Floats
-from milterguard.policy.budgets import HamScores, ham_needed
+from milterguard.policy.budgets import Calibration, HamScores
+from milterguard.policy.verdict import Action, Case, Policy
 from milterguard.train.calibration import MIN_CAMPAIGNS, ham_scores
 from milterguard.train.dataset import Dataset, Flags
 from milterguard.train.folds import folds_of, has_collections
@@ -18,6 +21,9 @@ from milterguard.train.layer1 import fit_layer1
 
 if TYPE_CHECKING:
     from milterguard.worker.encoder import Encoder
+
+# One sender's mail is much alike, so it says little more about the next sender than a few would.
+MAX_OBSERVATIONS_OF_A_COLLECTION = 25
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,13 @@ class Trained:
     def log_odds(self) -> Floats:
         return self.layer1_log_odds if self.cascade_log_odds is None else self.cascade_log_odds
 
+    def flagged(self, dataset: Dataset, settings: Settings) -> Flags:
+        """Which training messages would be tagged or held."""
+        policy, layers = self.bundle.policy(settings), 1 + (self.log_odds != self.layer1_log_odds)
+        cases = map(Case, layers.tolist(), (example.through_list for example in dataset.examples))
+        verdicts = map(policy.judge, self.log_odds, cases)
+        return np.array([action is not Action.ACCEPT for action, _ in verdicts])
+
 
 def require_enough(dataset: Dataset) -> None:
     for name, side in (("ham", ~dataset.is_junk), ("spam or phish", dataset.is_junk)):
@@ -42,35 +55,56 @@ def require_enough(dataset: Dataset) -> None:
             )
 
 
-def sample_of(dataset: Dataset, first: Floats, cascade: Floats | None, rows: Flags) -> HamScores:
-    return ham_scores(
-        first[rows], None if cascade is None else cascade[rows], dataset.campaigns[rows]
-    )
+def sample_of(
+    dataset: Dataset, first: Floats, cascade: Floats | None, rows: Flags, cap: float = math.inf
+) -> HamScores:
+    """A collection counts for at most `cap` observations, however many messages it has."""
+    names = np.array([example.collection for example in dataset.examples])[rows]
+    campaigns, weights, counted = dataset.campaigns[rows], np.ones(len(names)), 0.0
+    for name in np.unique(names):
+        distinct = len(np.unique(campaigns[names == name]))
+        weights[names == name] = min(1, cap / distinct)
+        counted += min(cap, distinct)
+    observations = int(min(counted, len(np.unique(campaigns))))
+    return ham_scores(first[rows], None if cascade is None else cascade[rows], observations, weights)
+
+
+def calibration_of(dataset: Dataset, first: Floats, cascade: Floats | None) -> Calibration:
+    """A mixture of collections is no site's mail: its lists would flatter a common threshold."""
+    ham = ~dataset.is_junk
+    listed = ham & [example.through_list for example in dataset.examples]
+    direct = ham & [not example.is_conversation for example in dataset.examples]
+    routes: tuple[HamScores, ...] = ()
+    if has_collections(dataset, junk=False) and listed.any() and direct.any():
+        routes = (
+            sample_of(dataset, first, cascade, direct, MAX_OBSERVATIONS_OF_A_COLLECTION),
+            sample_of(dataset, first, cascade, listed),
+        )
+    return Calibration(sample_of(dataset, first, cascade, ham), True, routes)
 
 
 def train(
-    dataset: Dataset, settings: Settings, base: Bundle | None, encoder: "Encoder | None"
+    dataset: Dataset,
+    settings: Settings,
+    base: Bundle | None,
+    encoder: "Encoder | None",
+    calibrate: Callable[[Dataset, Floats, Floats | None], Calibration] = calibration_of,
 ) -> Trained:
     """Without an encoder, the bundle has layer 1 alone."""
     require_enough(dataset)
     folds = folds_of(dataset)
     layer1 = fit_layer1(dataset, folds, base.layer1 if base else None)
-    head = cascade = None
+    first, head, cascade = layer1.held_out_log_odds, None, None
     if encoder:
         from milterguard.train.head import fit_head
 
+        policy = Policy(calibrate(dataset, first, None), settings.budgets, settings.thresholds)
         base_head = base.head if base and base.head and encoder.matches(base.head.probe) else None
-        head, cascade = fit_head(dataset, folds, layer1, encoder, base_head, settings)
-    first, ham = layer1.held_out_log_odds, ~dataset.is_junk
-    samples = [sample_of(dataset, first, cascade, ham)]
-    if has_collections(dataset, junk=False):
-        # A mixture of collections is no site's mail, and its lists would flatter the threshold.
-        hard = ham & ~np.array([example.is_conversation for example in dataset.examples])
-        if len(np.unique(dataset.campaigns[hard])) >= ham_needed(0.005, 0.95):
-            samples.append(sample_of(dataset, first, cascade, hard))
+        head, cascade = fit_head(dataset, folds, layer1, policy, encoder, base_head, settings)
     about = {
         "trained": date.today().isoformat(),
         "messages": {str(label): int((dataset.labels == label).sum()) for label in dataset.seen},
         "built_on": base.id if base else None,
     }
-    return Trained(Bundle(layer1.model, head, tuple(samples), True, about), first, cascade)
+    bundle = Bundle(layer1.model, head, calibrate(dataset, first, cascade), about)
+    return Trained(bundle, first, cascade)

@@ -36,7 +36,7 @@ def _versions(example: Example, index: int) -> list[Hashes]:
     tokens = example.features.tokens
     versions = [tokens.columns, tokens.columns[tokens.windows <= index % (WINDOWS - 1)]]
     if example.padded and example.label != "ham":
-        versions.append(example.padded.columns[example.padded.windows <= index % 2])
+        versions.append(example.padded.columns[example.padded.windows <= index % 4 + 1])
     return versions
 
 

@@ -1,0 +1,138 @@
+"""Trains a fresh model on a suite's train/ and measures it on its test/.
+
+    python benchmarks/detection.py SUITE --work DIR [--layer2] [--evasion]
+
+SUITE holds train/ and test/, each with ham/, spam/ and perhaps phish/. The model is kept in DIR
+and reused. Verdicts are those of the default budgets; nothing is read off the test mail.
+"""
+
+import argparse
+import email.header
+import email.policy
+import html
+import random
+import re
+import subprocess
+import sys
+from collections import Counter
+from collections.abc import Callable
+from email.message import EmailMessage
+from pathlib import Path
+
+from sklearn.metrics import roc_auc_score
+
+from milterguard.cli.wiring import open_scanner
+from milterguard.config import Settings
+from milterguard.corpus import StoredMail, labelled_mail
+from milterguard.message import read_message
+from milterguard.message.encodings import decode_charset
+from milterguard.models.store import load_bundle
+from milterguard.policy.rates import describe_rate
+from milterguard.scan import Scanner
+
+PADDING_CHARS = 16 * 1024
+LOOK_ALIKES = dict(zip("aeopcxyiAEOPCTHMB", "аеорсхуіАЕОРСТНМВ", strict=True))
+
+_PROSE = re.compile(r"(?is)<style.*?</style>|<[^>]*>|&#?\w+;|\S*(?:://|www\.|@)[^\s<]*|([a-z]+)")
+
+Edit = Callable[[str, bool], str]
+
+
+def rewritten(raw: bytes, edit: Edit, subject: str | None = None, as_html: bool = False) -> bytes:
+    """The message with the text parts of its first body edited."""
+    message = email.message_from_bytes(raw)
+    seen = set()
+    for part in message.walk():
+        kind = part.get_content_type()
+        if kind not in ("text/plain", "text/html") or kind in seen or part.get_filename():
+            continue
+        seen.add(kind)
+        text = decode_charset(part.get_payload(decode=True), part.get_content_charset() or "")
+        if as_html and kind == "text/plain" and b"text/html" not in raw.lower():
+            text, kind = f"<pre>{html.escape(text)}</pre>", "text/html"
+        fresh = EmailMessage()
+        edited = edit(text, kind == "text/html")
+        fresh.set_content(edited, subtype=kind.partition("/")[2], cte="base64")
+        for name in ("Content-Type", "Content-Transfer-Encoding"):
+            del part[name]
+            part[name] = str(fresh[name])
+        part.set_payload(fresh.get_payload())
+    if subject is not None:
+        del message["Subject"]
+        message["Subject"] = email.header.Header(subject, "utf-8").encode()
+    return message.as_bytes(policy=email.policy.compat32.clone(max_line_length=0))
+
+
+def evasions(ham: list[StoredMail]) -> dict[str, Callable[[bytes], bytes]]:
+    chance = random.Random(0)
+    genuine = [read_message(mail.raw).text for mail in ham]
+
+    def padding() -> str:
+        return "\n".join(chance.choices(genuine, k=60))[:PADDING_CHARS]
+
+    def visible(text: str, is_html: bool) -> str:
+        return f"{text}<p>{html.escape(padding())}</p>" if is_html else f"{text}\n{padding()}"
+
+    def hidden(text: str, is_html: bool) -> str:
+        return text + f'<div style="display:none">{html.escape(padding())}</div>' * is_html
+
+    def swap(text: str) -> str:
+        return "".join(LOOK_ALIKES.get(c, c) if chance.random() < 0.5 else c for c in text)
+
+    def disguised(text: str, _is_html: bool) -> str:
+        return _PROSE.sub(lambda found: swap(found[0]) if found[1] else found[0], text)
+
+    return {
+        "visible padding": lambda raw: rewritten(raw, visible),
+        "hidden padding": lambda raw: rewritten(raw, hidden, as_html=True),
+        "homoglyphs": lambda raw: rewritten(raw, disguised, swap(read_message(raw).subject)),
+    }
+
+
+def measure(scanner: Scanner, mail: list[StoredMail], by_source: bool) -> None:
+    verdicts = [scanner.scan(one.raw) for one in mail]
+    is_junk = [one.label != "ham" for one in mail]
+    error = 100 * (1 - roc_auc_score(is_junk, [verdict.score for verdict in verdicts]))
+    print(f"  1-AUC {error:.3f}%")
+    totals, flagged = Counter(), Counter()
+    for one, junk, verdict in zip(mail, is_junk, verdicts, strict=True):
+        name = "caught" if junk else "false positives"
+        keys = [name, f"{name} in {one.collection}"] if by_source else [name]
+        has_files = bool(read_message(one.raw).files)
+        keys += [f"{name} with attachments"] * has_files
+        for key in keys:
+            totals[key] += 1
+            flagged[key] += verdict.action != "accept"
+        totals["escalated beyond attachment mail"] += 1
+        flagged["escalated beyond attachment mail"] += verdict.layer == 2 and not has_files
+    for key in sorted(totals):
+        print(f"  {key}: {describe_rate(flagged[key], totals[key])}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suite", type=Path)
+    parser.add_argument("--work", type=Path, required=True)
+    parser.add_argument("--layer2", action="store_true", help="measure the cascade too")
+    parser.add_argument("--evasion", action="store_true", help="also pad and disguise the junk")
+    parser.add_argument("--by-source", action="store_true")
+    arguments = parser.parse_args()
+    model = arguments.work / (arguments.suite.name + ("-cascade" if arguments.layer2 else ""))
+    if not (model / "manifest.json").exists():
+        command = [sys.executable, "-m", "milterguard", "train", arguments.suite / "train"]
+        command += ["--fresh", "--out", model, "--state-dir", arguments.work]
+        subprocess.run([*command, "--layer2", "local" if arguments.layer2 else "off"], check=True)
+    mail = list(labelled_mail([arguments.suite / "test"], {}, []))
+    junk = [one.raw for one in mail if one.label != "ham"]
+    for layer2 in ("off", "local") if arguments.layer2 else ("off",):
+        with open_scanner(load_bundle(model), Settings(), layer2) as scanner:
+            print(arguments.suite.name, "layer 1" if layer2 == "off" else "cascade")
+            measure(scanner, mail, arguments.by_source)
+            ham = [one for one in mail if one.label == "ham"]
+            for name, evade in evasions(ham).items() if arguments.evasion else ():
+                caught = sum(scanner.scan(evade(raw)).action != "accept" for raw in junk)
+                print(f"  caught with {name}: {describe_rate(caught, len(junk))}")
+
+
+if __name__ == "__main__":
+    main()
