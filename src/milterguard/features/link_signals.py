@@ -39,7 +39,8 @@ def link_signals(view: View) -> Iterator[str]:
     targets = {link.url for link in links}
     if len(targets) == 1 and len({link.shown for link in links}) >= 3:
         yield "links-all-the-same"
-    if not (any(own) or any(host.tracker for host in hosts[:LEADING_LINKS])):
+    counted = not sender.free_mail and any(host.tracker for host in hosts[:LEADING_LINKS])
+    if not (any(own) or counted):
         if sender.name:
             yield "links-all-elsewhere"
     elif not (sender.throwaway or sender.machine_made):

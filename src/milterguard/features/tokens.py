@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from milterguard.features.domains import describe_host
-from milterguard.features.view import View, heading
+from milterguard.features.view import MAX_TEXT_CHARS, View, heading
 from milterguard.message.links import split_url
 
 HASH_BITS = 20
@@ -23,6 +23,7 @@ WINDOWS = len(WINDOW_ENDS) + 1
 MAX_LINK_TOKENS = 8
 
 _WINDOW_BITS = 3
+_CHARS_A_WORD = 4  # on the low side, so that a link never counts before the text around it
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]++|[^\w\s]")
 _ASCII_WORD = re.compile(r"[a-z0-9_]++|[^a-z0-9_\s]")
 _DIGITS = bytes.maketrans(b"123456789", b"0" * 9)
@@ -61,18 +62,25 @@ def _gram_hashes(data: bytes) -> Hashes:
     return mixed ^ (mixed >> np.uint32(15))
 
 
-def origin_tokens(view: View) -> list[str]:
-    """Who sent it and where it leads. These let a site's model remember its correspondents."""
-    tokens = [f"subject:{word}" for word in words_of(view.subject)]
+def _origin_tokens(view: View) -> list[tuple[str, int]]:
+    """Who sent it and where it leads, each with the word of the body that it stands at.
+
+    These let a site's model remember its correspondents.
+    """
+    names = [f"subject:{word}" for word in words_of(view.subject)]
     if view.sender.host:
         sender = describe_host(view.sender.host)
-        tokens += [f"from:{view.sender.address}", f"from:{sender.domain}", f"from:.{sender.ending}"]
-    for link in view.links[:MAX_LINK_TOKENS]:
-        host = describe_host(split_url(link.url)[1])
-        tokens += [f"link:{host.domain}", f"link:.{host.ending}"]
+        names += [f"from:{view.sender.address}", f"from:{sender.domain}", f"from:.{sender.ending}"]
     for attachment in view.message.files[:MAX_LINK_TOKENS]:
-        tokens.append("file:" + attachment.name.rpartition(".")[2][:8].lower())
-    return ["".join(token.split()) for token in tokens]
+        names.append("file:" + attachment.name.rpartition(".")[2][:8].lower())
+    tokens = [(name, 0) for name in names]
+    text, start = view.message.text[: 2 * MAX_TEXT_CHARS], 0
+    for link in view.links[:MAX_LINK_TOKENS]:
+        found = text.find(link.shown[:40], start)
+        start = len(text) if found < 0 else found
+        host, word = describe_host(split_url(link.url)[1]), start // _CHARS_A_WORD
+        tokens += [(f"link:{host.domain}", word), (f"link:.{host.ending}", word)]
+    return tokens
 
 
 def tokens_of(view: View) -> Tokens:
@@ -83,9 +91,11 @@ def tokens_of(view: View) -> Tokens:
     word_windows = np.searchsorted(WINDOW_ENDS, np.arange(len(hashes) + 1) - len(opening), "right")
     # A gram belongs to the word that it starts in, or that it starts just before.
     gram_windows = word_windows[(np.frombuffer(data, np.uint8) == ord(" ")).cumsum() - 1]
-    origins = hash_words(origin_tokens(view))
+    named = _origin_tokens(view)
+    origins = hash_words("".join(name.split()) for name, _ in named)
+    origin_windows = np.searchsorted(WINDOW_ENDS, [word for _, word in named], "right")
     columns = column_of(np.concatenate((origins, hashes, pair_hashes(hashes), _gram_hashes(data))))
-    windows = (np.zeros(len(origins)), word_windows[:-1], word_windows[1:-1], gram_windows)
+    windows = (origin_windows, word_windows[:-1], word_windows[1:-1], gram_windows)
     keys = columns << np.uint32(_WINDOW_BITS) | np.concatenate(windows, dtype=np.uint32, casting="unsafe")
     keys.sort()
     columns = keys >> np.uint32(_WINDOW_BITS)

@@ -56,8 +56,8 @@ def _encode_weights(bundle: Bundle) -> tuple[Document, Arrays]:
     document: Document = {
         "layer1": {
             "members": [
-                {"bias": _encode_text(model, f"text{index}", arrays), "weights": weights.tolist()}
-                for index, (model, weights) in enumerate(layer1.members)
+                {"bias": _encode_text(model, f"text{index}", arrays), "weight": weight}
+                for index, (model, weight) in enumerate(layer1.members)
             ],
             "signal_weights": dict(layer1.signal_weights),
             "bias": layer1.bias,
@@ -98,7 +98,7 @@ def decode(document: Document, arrays: Arrays) -> Bundle:
     phish_bias = stored["phish_bias"]
     layer1 = Layer1(
         tuple(
-            TextMember(_decode_text(one["bias"], f"text{index}", arrays), np.array(one["weights"]))
+            TextMember(_decode_text(one["bias"], f"text{index}", arrays), one["weight"])
             for index, one in enumerate(stored["members"])
         ),
         stored["signal_weights"],

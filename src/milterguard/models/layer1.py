@@ -23,7 +23,6 @@ from milterguard.features.view import heading
 
 Floats = NDArray[np.float64]
 
-TEXT_INPUTS = WINDOWS + 1  # each window's score, then the worst of them
 MAX_RELIEF = 0.25  # how far later text can lower the score of what came before it
 BREVITY = 2_000.0  # added to the squared length, so that a few words cannot give a strong score
 
@@ -42,17 +41,15 @@ class TextModel:
         self._table = np.zeros((COLUMNS, 2), np.float32)
         self._table[self.columns] = np.column_stack((scale * self.weights, scale * scale))
 
-    def scores(self, tokens: Tokens) -> Floats:
+    def score(self, tokens: Tokens) -> float:
+        """The mean over the windows, each held near the worst of those before it."""
         rows = self._table.take(tokens.columns, axis=0)
         windows = tokens.windows.astype(np.intp)
         sums = np.bincount(windows, rows[:, 0], WINDOWS).cumsum()
         squares = np.bincount(windows, rows[:, 1], WINDOWS).cumsum()
-        scores = np.empty(TEXT_INPUTS)
-        prefixes = sums / np.sqrt(squares + BREVITY) + self.bias
-        worst = np.maximum.accumulate(prefixes)
-        scores[:WINDOWS] = np.maximum(prefixes, worst - MAX_RELIEF)
-        scores[WINDOWS] = worst[-1]
-        return scores
+        prefixes = sums / np.sqrt(squares + BREVITY)
+        held = np.maximum(prefixes, np.maximum.accumulate(prefixes) - MAX_RELIEF)
+        return float(held.sum()) / WINDOWS + self.bias
 
     def pull(self, columns: NDArray[np.uint32]) -> NDArray[np.float32]:
         return self._table[columns, 0]
@@ -60,7 +57,7 @@ class TextModel:
 
 class TextMember(NamedTuple):
     model: TextModel
-    weights: Floats  # one for each of the model's scores
+    weight: float
 
 
 class Parts(NamedTuple):
@@ -82,7 +79,7 @@ class Layer1:
     phish_model: TextModel | None
 
     def text_log_odds(self, tokens: Tokens) -> float:
-        return sum(float(model.scores(tokens) @ weights) for model, weights in self.members)
+        return sum(model.score(tokens) * weight for model, weight in self.members)
 
     def parts(self, features: Features) -> Parts:
         signals = math.fsum(self.signal_weights.get(name, 0.0) for name in features.signals)
@@ -92,7 +89,7 @@ class Layer1:
         """Above zero, junk is more like phishing than like spam."""
         if self.phish_model is None:
             return -1.0
-        return float(self.phish_model.scores(tokens)[:WINDOWS].mean())
+        return self.phish_model.score(tokens)
 
     def weighed_signals(self, signals: Iterable[str]) -> list[tuple[str, float]]:
         return [(name, weight) for name in signals if (weight := self.signal_weights.get(name))]
@@ -104,7 +101,7 @@ class Layer1:
         phrases = words + [f"{a} {b}" for a, b in pairwise(words)]
         columns = column_of(np.concatenate((hashes, pair_hashes(hashes))))
         pulls = np.zeros(len(columns))
-        for model, weights in self.members:
-            pulls += model.pull(columns) * weights.sum()
+        for model, weight in self.members:
+            pulls += model.pull(columns) * weight
         weighed = dict(zip(phrases, pulls.tolist(), strict=True))
         return sorted(weighed.items(), key=lambda item: -item[1])

@@ -83,10 +83,14 @@ class Policy:
         return self._tag[case]
 
     def judge(self, log_odds: float, case: Case) -> tuple[Action, float]:
-        score = TAG_SCORE + log_odds - self._tag[case]
-        if score < TAG_SCORE:
-            return Action.ACCEPT, score
-        return Action.QUARANTINE if log_odds >= self._quarantine[case] else Action.TAG, score
+        threshold = self._tag[case]
+        if log_odds >= threshold:
+            held = log_odds >= self._quarantine[case]
+            return Action.QUARANTINE if held else Action.TAG, TAG_SCORE + log_odds - threshold
+        # Equal log-odds give equal scores, except in the last point, where thresholds differ.
+        knee = min(self._tag.values()) - 1
+        rise = log_odds - knee
+        return Action.ACCEPT, TAG_SCORE - 1 + (rise / (threshold - knee) if rise > 0 else rise)
 
     def promise(self) -> list[str]:
         """In plain words, what holds and what is still missing."""

@@ -34,14 +34,18 @@ def _deal(groups: Sequence[Hashable]) -> list[int]:
     return [fold_of[group] for group in groups]
 
 
-def folds_of(dataset: Dataset) -> list[Fold]:
+def folds_of(dataset: Dataset, whole_collections: bool = False) -> list[Fold]:
+    """Direct ham is left out a collection at a time, since tomorrow's senders are new ones.
+
+    With `whole_collections`, list ham and junk are too, as for a model that another site will use.
+    """
     assigned = np.zeros(len(dataset), int)
+    direct_ham = ~dataset.is_junk & [not example.through_list for example in dataset.examples]
     for junk in (False, True):
-        rows = np.flatnonzero(dataset.is_junk == junk)
-        if has_collections(dataset, junk):
-            assigned[rows] = _deal([dataset.examples[row].collection for row in rows])
-        else:
-            assigned[rows] = _deal(dataset.campaigns[rows].tolist())
+        side = dataset.is_junk == junk
+        whole = side & (direct_ham | whole_collections) & has_collections(dataset, junk)
+        assigned[whole] = _deal([dataset.examples[row].collection for row in np.flatnonzero(whole)])
+        assigned[side & ~whole] = _deal(dataset.campaigns[side & ~whole].tolist())
     folds = []
     for number in range(FOLDS):
         held_out = assigned == number

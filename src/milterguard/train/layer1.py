@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from milterguard.features.signals import SIGNALS
-from milterguard.models.layer1 import TEXT_INPUTS, Floats, Layer1, TextMember, TextModel
+from milterguard.models.layer1 import Floats, Layer1, TextMember, TextModel
 from milterguard.progress import track
 from milterguard.train.dataset import Dataset, Indices
 from milterguard.train.folds import Fold, has_collections
@@ -15,7 +15,7 @@ from milterguard.train.text import fit_text
 MIN_OF_EACH_KIND = 20  # of spam and of phish, to learn to tell them apart
 SIGNAL_SPREAD = 0.15  # how far a signal's weight is expected to lie from its prior, as a share
 
-_WINDOW_PRIOR = Prior(0.7, 0.5)
+_TEXT_PRIOR = Prior(6.0, 2.0)
 _BASE_PRIOR = Prior(0.6, 0.2)
 
 
@@ -48,7 +48,7 @@ def _text_inputs(
         for row in fold.held_out:
             example = dataset.examples[row]
             for tokens in filter(None, (example.features.tokens, example.padded)):
-                inputs.append([*model.scores(tokens), base.text_log_odds(tokens) if base else 0.0])
+                inputs.append([model.score(tokens), base.text_log_odds(tokens) if base else 0.0])
                 owners.append(row)
     return np.array(inputs), np.array(owners)
 
@@ -62,7 +62,7 @@ def _stack(
     present = np.array([[name in one.features.signals for name in SIGNALS] for one in examples])
     starts = {name: signal.prior for name, signal in SIGNALS.items()}
     starts |= base.signal_weights if base else {}
-    text_priors = [_WINDOW_PRIOR] * TEXT_INPUTS + [_BASE_PRIOR]
+    text_priors = [_TEXT_PRIOR, _BASE_PRIOR]
     signal_priors = [
         Prior(starts[name], SIGNAL_SPREAD * abs(prior), *sorted((prior * 0.7, prior * 1.5)))
         for name, (prior, _) in SIGNALS.items()
@@ -74,7 +74,7 @@ def _stack(
     fitted, _ = fit_logistic(both, is_junk[defined], weights[defined], text_priors + signal_priors)
     signal_weights = fitted[len(text_priors) :]
     # Public collections share campaigns, so they overrate text for mail from anywhere else.
-    sum_prior = Prior(1.0, 0.2, low=1.0 if has_collections(dataset, junk=True) else 0.3)
+    sum_prior = Prior(1.0, 0.2, low=0.7 if has_collections(dataset, junk=True) else 0.3)
     summed = np.column_stack((text, present @ signal_weights))
     fitted, bias = fit_logistic(summed, is_junk, weights, [*text_priors, sum_prior])
     return (
@@ -91,12 +91,12 @@ def fit_layer1(dataset: Dataset, folds: list[Fold], base: Layer1 | None) -> Fitt
     inputs, owners = _text_inputs(dataset, folds, fold_texts, base)
     weights, signal_weights, bias = _stack(dataset, inputs, owners, base)
     inherited = [
-        TextMember(member.model, member.weights * weights[-1])
+        TextMember(member.model, member.weight * float(weights[1]))
         for member in (base.members if base else ())
     ]
 
     def around(model: TextModel) -> Layer1:
-        members = (TextMember(model, weights[:TEXT_INPUTS]), *inherited)
+        members = (TextMember(model, float(weights[0])), *inherited)
         return Layer1(members, signal_weights, bias, None)
 
     fold_models = [around(model) for model in fold_texts]

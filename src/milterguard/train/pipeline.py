@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 # One sender's mail is much alike, so it says little more about the next sender than a few would.
 MAX_OBSERVATIONS_OF_A_COLLECTION = 25
+MAX_OBSERVATIONS_OF_A_LIST = 100  # it has many authors, but one subject
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def calibration_of(dataset: Dataset, first: Floats, cascade: Floats | None) -> C
     if has_collections(dataset, junk=False) and listed.any() and direct.any():
         routes = (
             sample_of(dataset, first, cascade, direct, MAX_OBSERVATIONS_OF_A_COLLECTION),
-            sample_of(dataset, first, cascade, listed),
+            sample_of(dataset, first, cascade, listed, MAX_OBSERVATIONS_OF_A_LIST),
         )
     return Calibration(sample_of(dataset, first, cascade, ham), True, routes)
 
@@ -89,10 +90,11 @@ def train(
     base: Bundle | None,
     encoder: "Encoder | None",
     calibrate: Callable[[Dataset, Floats, Floats | None], Calibration] = calibration_of,
+    whole_collections: bool = False,
 ) -> Trained:
     """Without an encoder, the bundle has layer 1 alone."""
     require_enough(dataset)
-    folds = folds_of(dataset)
+    folds = folds_of(dataset, whole_collections)
     layer1 = fit_layer1(dataset, folds, base.layer1 if base else None)
     first, head, cascade = layer1.held_out_log_odds, None, None
     if encoder:
