@@ -7,86 +7,21 @@ and reused. Verdicts are those of the default budgets; nothing is read off the t
 """
 
 import argparse
-import email.header
-import email.policy
-import html
-import random
-import re
 import subprocess
 import sys
 from collections import Counter
-from collections.abc import Callable
-from email.message import EmailMessage
 from pathlib import Path
 
+from edits import evasions
 from sklearn.metrics import roc_auc_score
 
 from milterguard.cli.wiring import open_scanner
 from milterguard.config import Settings
 from milterguard.corpus import StoredMail, labelled_mail
 from milterguard.message import read_message
-from milterguard.message.encodings import decode_charset
 from milterguard.models.store import load_bundle
 from milterguard.policy.rates import describe_rate
 from milterguard.scan import Scanner
-
-PADDING_CHARS = 16 * 1024
-LOOK_ALIKES = dict(zip("aeopcxyiAEOPCTHMB", "аеорсхуіАЕОРСТНМВ", strict=True))
-
-_PROSE = re.compile(r"(?is)<style.*?</style>|<[^>]*>|&#?\w+;|\S*(?:://|www\.|@)[^\s<]*|([a-z]+)")
-
-Edit = Callable[[str, bool], str]
-
-
-def rewritten(raw: bytes, edit: Edit, subject: str | None = None, as_html: bool = False) -> bytes:
-    """The message with the text parts of its first body edited."""
-    message = email.message_from_bytes(raw)
-    seen = set()
-    for part in message.walk():
-        kind = part.get_content_type()
-        if kind not in ("text/plain", "text/html") or kind in seen or part.get_filename():
-            continue
-        seen.add(kind)
-        text = decode_charset(part.get_payload(decode=True), part.get_content_charset() or "")
-        if as_html and kind == "text/plain" and b"text/html" not in raw.lower():
-            text, kind = f"<pre>{html.escape(text)}</pre>", "text/html"
-        fresh = EmailMessage()
-        edited = edit(text, kind == "text/html")
-        fresh.set_content(edited, subtype=kind.partition("/")[2], cte="base64")
-        for name in ("Content-Type", "Content-Transfer-Encoding"):
-            del part[name]
-            part[name] = str(fresh[name])
-        part.set_payload(fresh.get_payload())
-    if subject is not None:
-        del message["Subject"]
-        message["Subject"] = email.header.Header(subject, "utf-8").encode()
-    return message.as_bytes(policy=email.policy.compat32.clone(max_line_length=0))
-
-
-def evasions(ham: list[StoredMail]) -> dict[str, Callable[[bytes], bytes]]:
-    chance = random.Random(0)
-    genuine = [read_message(mail.raw).text for mail in ham]
-
-    def padding() -> str:
-        return "\n".join(chance.choices(genuine, k=60))[:PADDING_CHARS]
-
-    def visible(text: str, is_html: bool) -> str:
-        return f"{text}<p>{html.escape(padding())}</p>" if is_html else f"{text}\n{padding()}"
-
-    def hidden(text: str, is_html: bool) -> str:
-        return text + f'<div style="display:none">{html.escape(padding())}</div>' * is_html
-
-    def swap(text: str) -> str:
-        return "".join(LOOK_ALIKES.get(c, c) if chance.random() < 0.5 else c for c in text)
-
-    def disguised(text: str, _is_html: bool) -> str:
-        return _PROSE.sub(lambda found: swap(found[0]) if found[1] else found[0], text)
-
-    return {
-        "visible padding": lambda raw: rewritten(raw, visible),
-        "hidden padding": lambda raw: rewritten(raw, hidden, as_html=True),
-        "homoglyphs": lambda raw: rewritten(raw, disguised, swap(read_message(raw).subject)),
-    }
 
 
 def measure(scanner: Scanner, mail: list[StoredMail], by_source: bool) -> None:

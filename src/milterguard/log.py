@@ -1,4 +1,4 @@
-"""One line an event on standard error, with every value escaped so that mail cannot forge a line."""
+"""One line an event on standard error, with values escaped so that mail cannot forge a line."""
 
 import json
 import os

@@ -1,6 +1,7 @@
 """QR codes in pictures."""
 
 import io
+from typing import Any
 
 import zxingcpp
 from PIL import Image
@@ -29,7 +30,8 @@ def read_image(data: bytes, opened: Opened) -> None:
 def find_qr_codes(image: Image.Image, opened: Opened) -> None:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    for code in zxingcpp.read_barcodes(image.convert("L"), formats=zxingcpp.BarcodeFormat.QRCode):
+    qr_only: Any = zxingcpp.BarcodeFormat.QRCode
+    for code in zxingcpp.read_barcodes(image.convert("L"), formats=qr_only):
         if url := clean_url(code.text):
             opened.note("qr-link")
             opened.qr_links.append(url)

@@ -19,7 +19,7 @@ _REDIRECTS = re.compile(
 )
 _EMBEDDED_FILE = re.compile(r"data:(?:application/(?!font|x-font)|text/html)")
 _EVENT_FIELD = re.compile(
-    r'^(?:SUMMARY|DESCRIPTION|LOCATION|URL|ATTACH(?!;[^:\n]*BASE64))(?:"[^"\n]*+"|[^:"\n])*+:(.*)',
+    r'^(?:SUMMARY|DESCRIPTION|LOCATION|URL|ATTACH(?!;[^:\n]*BASE64))(?:"[^"\n]*+"|[^:"\n]){0,500}:(.*)',
     re.IGNORECASE | re.MULTILINE,
 )
 # Saved reports and notebooks bundle whole libraries, which use every one of these calls.

@@ -27,6 +27,7 @@ MAX_OPENED_MEMBERS = 20  # of one archive; the rest are judged by name and type
 
 _SNIFFED_BYTES = 64 * 1024
 _PAGE_ENDINGS = ("htm", "html", "shtml", "xhtml", "hta", "svg")
+_PAGE_TYPES = {"text/html", "application/xhtml+xml", "image/svg+xml"}
 _FOREVER_S = 10**8
 
 
@@ -57,6 +58,7 @@ def _read(
     name: str, declared: str, true_type: str, data: bytes, opened: Opened, depth: int
 ) -> None:
     ending = ["", *names.endings_of(name)][-1]
+    is_page = ending in _PAGE_ENDINGS or (ending != "txt" and _PAGE_TYPES & {declared, true_type})
     if depth > MAX_DEPTH:
         opened.note("past-limit")
     elif true_type == "application/pdf" or (b"%PDF-" in data[:1024] and ending == "pdf"):
@@ -71,7 +73,7 @@ def _read(
         office.read_compound_document(data, opened)
     elif true_type.startswith("image/") and "svg" not in true_type:
         read_image(data, opened)
-    elif ending in _PAGE_ENDINGS or ((_is_page(declared) or _is_page(true_type)) and ending != "txt"):
+    elif is_page:
         pages.read_page(data, opened, is_svg="svg" in true_type or ending == "svg")
     elif "calendar" in true_type + declared or ending == "ics":
         pages.read_calendar(data, opened)
@@ -81,10 +83,6 @@ def _read(
         _read_saved_message(data, opened, depth)
     elif true_type.startswith("text/"):
         opened.add_text(decode_charset(data[:_SNIFFED_BYTES], "utf-8"))
-
-
-def _is_page(media_type: str) -> bool:
-    return media_type in ("text/html", "application/xhtml+xml", "image/svg+xml")
 
 
 def _read_archive(name: str, true_type: str, data: bytes, opened: Opened, depth: int) -> None:

@@ -19,6 +19,7 @@ MAX_FILE_BYTES = 25 * 1024 * 1024
 FILE_TIMEOUT_S = 1.5
 START_TIMEOUT_S = 30.0
 
+_COMMAND = (sys.executable, "-P", "-m", "milterguard.attachments.reader")
 _PASSED_ENVIRONMENT = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "LIBARCHIVE", "MAGIC")
 
 
@@ -30,13 +31,7 @@ class _Reader:
         environment = {name: os.environ[name] for name in _PASSED_ENVIRONMENT if name in os.environ}
         with theirs:
             self.process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-P",
-                    "-m",
-                    "milterguard.attachments.reader",
-                    str(theirs.fileno()),
-                ],
+                [*_COMMAND, str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 env=environment | {"OPENBLAS_NUM_THREADS": "1", "LC_ALL": "C.UTF-8"},
                 stdin=subprocess.DEVNULL,
@@ -77,12 +72,12 @@ class Sandbox:
         except OSError:
             self.close()
             raise MilterguardError(
-                "the attachment reader does not start: install milterguard[worker] and the system's "
-                "libmagic and libarchive (Debian: libmagic1, libarchive13)"
+                "the attachment reader does not start: install milterguard[worker] and the "
+                "system's libmagic and libarchive (Debian: libmagic1, libarchive13)"
             ) from None
 
     def open_all(self, files: Sequence[Attachment], deadline: float) -> list[Opened]:
-        """One result for each file, in order. Pictures go last, being many and the least telling."""
+        """One result for each file, in order. Pictures are opened last: they are many."""
         results = [Opened(file.name, findings=["past-limit"]) for file in files]
         order = sorted(range(len(files)), key=lambda i: files[i].content_type.startswith("image/"))
         for index in order[:MAX_FILES]:

@@ -78,7 +78,7 @@ def _add_labelled_mail(command: argparse.ArgumentParser, *labels: str) -> None:
     group.add_argument(
         "--maildir",
         metavar="DIR",
-        help="a user's Maildir: Junk is spam, Sent, Drafts and Trash are skipped, the rest is ham",
+        help="a Maildir: Junk is spam; Sent, Drafts and Trash are skipped; the rest is ham",
         **many,
     )
 
@@ -126,7 +126,7 @@ def _add_output(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--layer2",
         choices=("off", "local"),
-        help="off: a model with layer 1 alone (default: local, if milterguard[worker] is installed)",
+        help="off: layer 1 alone (default: local, if milterguard[worker] is installed)",
     )
 
 

@@ -12,12 +12,12 @@ from pathlib import Path
 
 import numpy as np
 
-from milterguard.cli.output import VERDICT_HEADING, print_table, say, verdict_row
+from milterguard.cli.output import VERDICT_HEADING, print_table, say, verdict_row, warn
 from milterguard.cli.wiring import common_options, settings_from
 from milterguard.config import SocketAddress
 from milterguard.corpus import LABELS, StoredMail, labelled_mail, read_mail
 from milterguard.corpus.labelled import label_paths
-from milterguard.errors import InputError, LimitError
+from milterguard.errors import InputError, LimitError, MilterguardError
 from milterguard.message import read_message
 from milterguard.policy.rates import describe_rate
 from milterguard.progress import track
@@ -71,7 +71,10 @@ def _route(arguments: Namespace, stack: ExitStack) -> Send:
         options = common_options(arguments)
         if arguments.layer2 == "local":
             options.append(f"--state-dir={folder}")
-            stack.enter_context(running(["worker", *options], folder / "worker.log"))
+            try:
+                stack.enter_context(running(["worker", *options], folder / "worker.log"))
+            except MilterguardError as error:
+                warn(f"going on with layer 1 alone, as the daemon would: {error}")
         options += [f"--socket={address}", "--socket-mode=666"]
         options += ["--layer2=off"] if arguments.layer2 == "off" else []
         stack.enter_context(running(["serve", *options], folder / "milter.log"))

@@ -24,7 +24,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
-_SERVER_FILES = ("dovecot", "courier", "maildirfolder", "maildirsize", "subscriptions")
+_SERVER_FILES = (".", "dovecot", "courier", "maildirfolder", "maildirsize", "subscriptions")
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
@@ -81,9 +81,8 @@ def mail_files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[P
             hidden = entry.name.startswith(".") and not is_maildir(path)
             if not (hidden or entry.name == "__MACOSX" or (maildir and entry.name == "tmp")):
                 yield from mail_files(path, above | {real})
-        elif entry.is_file() and not entry.name.startswith("."):
-            if not (maildir and entry.name.startswith(_SERVER_FILES)):
-                yield path
+        elif entry.is_file() and not entry.name.startswith(_SERVER_FILES if maildir else "."):
+            yield path
 
 
 def _read_file(file: Path) -> Iterator[StoredMail]:

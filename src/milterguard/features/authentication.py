@@ -7,8 +7,9 @@ from milterguard.message import Message
 from milterguard.message.headers import MAX_DECODED_BYTES
 
 # Comments and quoted strings can hold the sender's words, such as "dmarc=pass".
-_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"?')
-_COMMENT = re.compile(r"\((?:[^()\\]|\\.)*+\)")
+_ESCAPED = re.compile(r"\\.")
+_QUOTED = re.compile(r'"[^"]*+"?')
+_COMMENT = re.compile(r"\([^()]*+\)")
 _RESULT = re.compile(r"\s*(spf|dkim|dmarc)\s*=\s*(\w+)")
 _MAX_COMMENT_DEPTH = 5
 
@@ -23,7 +24,7 @@ def trusted_results(message: Message, server_ids: Collection[str]) -> dict[str, 
     for name, raw in message.headers if server_ids else ():
         if name != "authentication-results":
             continue
-        value = _QUOTED.sub("", raw[:MAX_DECODED_BYTES].decode("latin-1").lower())
+        value = _QUOTED.sub("", _ESCAPED.sub("", raw[:MAX_DECODED_BYTES].decode("latin-1").lower()))
         for _ in range(_MAX_COMMENT_DEPTH):
             value = _COMMENT.sub(" ", value)
         server, *clauses = value.partition("(")[0].split(";")

@@ -36,7 +36,8 @@ sicoob; sicredi; coinbase; binance; metamask; trust wallet; trezor; ledger live:
 irs; hmrc; dvla; ameli: assurance-maladie; assurance maladie: ameli; antai; elster; digid; kvk
 belastingdienst; mijnoverheid: overheid; receita federal; detran; adac; aok; aarp; telekom; vodafone
 t-mobile; verizon; xfinity: comcast; at&t: att; sfr; kpn; ziggo; swisscom; ionos; strato; godaddy
-ovh: ovhcloud; cpanel; booking.com: booking; airbnb; siriusxm; blue cross: bcbs; unitedhealthcare: uhc
+ovh: ovhcloud; cpanel; booking.com: booking; airbnb; siriusxm
+blue cross: bcbs; unitedhealthcare: uhc
 """
 _ENTRIES = [entry.strip().partition(":") for entry in re.split(r"[;\n]", _TABLE) if entry.strip()]
 _LABELS = {

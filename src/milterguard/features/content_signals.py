@@ -14,14 +14,16 @@ SAMPLE_CHARS = 6_000
 _LONG_WORD = re.compile(r"[^\W\d_]{4,}")
 _TOKEN = re.compile(r"[A-Za-z0-9]{7,}")
 _MERGE_FIELD = re.compile(
-    r"\{\{? ?[\w.-]{3,30} ?\}\}?|%%?[A-Za-z_]{4,30}%|\[\[?-?(?i:e-?mail|name|user\w*|domain)-?\]|##\w+##"
+    r"\{\{? ?[\w.-]{3,30} ?\}\}?|%%?[A-Za-z_]{4,30}%"
+    r"|\[\[?-?(?i:e-?mail|name|user\w*|domain)-?\]|##\w+##"
 )
 _GREETS_ADDRESS = re.compile(
     r"(?i)\b(?:dear|hello|hi|attention|hallo|bonjour|cher|ol[aá]|prezado|beste|hola)\W{1,3}@"
 )
 _REPLY = re.compile(r"(?i)(?:re|aw|res|sv) ?:")
 _SHOUTING = re.compile(r"[!?$]{2,}")
-_STRUCTURAL_DEFECTS = frozenset(Defect) - {Defect.TRUNCATED, Defect.BAD_TNEF}
+# An MTA ends unterminated headers itself, so the milter could never see that defect.
+_STRUCTURAL_DEFECTS = set(Defect) - {Defect.TRUNCATED, Defect.BAD_TNEF, Defect.HEADERS_UNTERMINATED}
 
 
 def _words(text: str) -> set[str]:

@@ -81,5 +81,6 @@ def _foreign_link_signals(view: View, link: Link, host: Host) -> Iterator[str]:
         yield "link-carries-recipient"
     if link.shown != link.url and _SHOWN_ADDRESS.fullmatch(link.shown):
         shown = describe_host(split_url(link.shown)[1])
-        if not shown.same_owner(host) and not _COUNTER_HOST.match(host.name):
+        is_counter = _COUNTER_HOST.match(host.name.removesuffix(host.domain))
+        if not (shown.same_owner(host) or is_counter):
             yield "link-shows-other-site"

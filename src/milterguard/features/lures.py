@@ -63,8 +63,9 @@ _CALL_TO_OPEN = re.compile(
 )
 _CREDENTIALS = re.compile(
     r"\b(?:password|passwort|wachtwoord|mot de passe|senha|contrasena|mailbox|credentials|mfa|2fa"
-    r"|authenticat|(?:two|multi|2).?factor|verif|secure (?:document|message)|shared? .{0,20}document"
-    r"|payroll|voicemail|(?:confirm|update) your (?:account|identity|payment|bank|billing))"
+    r"|authenticat|(?:two|multi|2).?factor|verif|secure (?:document|message)"
+    r"|shared? .{0,20}document|payroll|voicemail"
+    r"|(?:confirm|update) your (?:account|identity|payment|bank|billing))"
 )
 
 

@@ -12,8 +12,8 @@ _WORD = re.compile(r"[a-z0-9]+")
 _DOMAIN_IN_NAME = re.compile(r"\b[a-z0-9-]{3,63}(?:\.[a-z0-9-]{2,63}){1,4}\b")
 _NAME_ENDINGS = frozenset({"com", "net", "org", "de", "fr", "nl", "br", "uk", "gov", "edu", "cn"})
 _GENERIC_WORDS = frozenset(
-    "the and for von der mail email news info team support service services admin online shop store "
-    "noreply reply account customer com net org".split()
+    "the and for von der mail email news info team support service services admin online shop "
+    "store noreply reply account customer com net org".split()
 )
 _BOUNCE_SENDERS = ("mailer-daemon", "postmaster")
 _DEPARTMENT = re.compile(

@@ -49,11 +49,13 @@ def hash_words(words: Iterable[str]) -> Hashes:
 
 
 def column_of(hashes: Hashes) -> Hashes:
-    return (hashes * _MIX) >> np.uint32(32 - HASH_BITS)
+    columns: Hashes = (hashes * _MIX) >> np.uint32(32 - HASH_BITS)
+    return columns
 
 
 def pair_hashes(hashes: Hashes) -> Hashes:
-    return hashes[:-1] * _PAIR_MIX + hashes[1:]
+    pairs: Hashes = hashes[:-1] * _PAIR_MIX + hashes[1:]
+    return pairs
 
 
 def _gram_hashes(data: bytes) -> Hashes:
@@ -96,7 +98,9 @@ def tokens_of(view: View) -> Tokens:
     origin_windows = np.searchsorted(WINDOW_ENDS, [word for _, word in named], "right")
     columns = column_of(np.concatenate((origins, hashes, pair_hashes(hashes), _gram_hashes(data))))
     windows = (origin_windows, word_windows[:-1], word_windows[1:-1], gram_windows)
-    keys = columns << np.uint32(_WINDOW_BITS) | np.concatenate(windows, dtype=np.uint32, casting="unsafe")
+    keys = columns << np.uint32(_WINDOW_BITS) | np.concatenate(
+        windows, dtype=np.uint32, casting="unsafe"
+    )
     keys.sort()
     columns = keys >> np.uint32(_WINDOW_BITS)
     first = np.ones(len(columns), bool)

@@ -19,7 +19,8 @@ ENCODER_CHARS = 900
 COVER_NOTE_CHARS = 200
 
 _FILTER_MARK = re.compile(
-    r"[\[{(*]{1,5} ?(?:(?:possible|suspected) )?(?:spam|junk|external|ext)\b[^\]})*]{0,20}[\]})*]{1,5}:?",
+    r"[\[{(*]{1,5} ?(?:(?:possible|suspected) )?(?:spam|junk|external|ext)\b"
+    r"[^\]})*]{0,20}[\]})*]{1,5}:?",
     re.IGNORECASE,
 )
 _LIST_TAG = re.compile(r"^((?:\w{2,3}: ?){0,3})\[([\w.-]{2,40})\] ?")

@@ -9,17 +9,19 @@ from milterguard.message.encodings import decode_charset, decode_transfer, drop_
 from milterguard.message.model import Address
 
 MAX_DECODED_BYTES = 8_192  # of one value; well below where an MTA cuts a header short
-MAX_FIELDS = 20_000  # kept from one block
+MAX_FIELDS = 20_000  # of one block; any more become part of the last
 
 Fields = list[tuple[str, bytes]]
 
-_BLOCK = re.compile(rb"(?:[!-9;-~]++[ \t]*+:.*+(?:\n[ \t].*+)*+(?:\n|\Z))*+")
-HEADER_FIELD = re.compile(rb"([!-9;-~]++)[ \t]*+:(.*+(?:\n[ \t].*+)*+)")
+# No pattern here repeats a group possessively: Python before 3.11.5 gets that wrong.
+_FIELD_START = re.compile(rb"[!-9;-~]++[ \t]*+:")
+_BLOCK_END = re.compile(rb"\n(?![ \t]|[!-9;-~]++[ \t]*+:)")
+_FIELD_END = re.compile(rb"\n(?![ \t])")
 _ENCODED_WORD = re.compile(rb"=\?([^?\s]++)\?([bBqQ])\?([^?]*+)\?=")
 _PARAMETER = re.compile(
-    rb'[;\s]([\w.-]++)(?:\*(\d{1,3}))?(\*)?\s*+=\s*+(?:"((?:[^"\\]|\\.)*+)"?|([^;\n]*+))'
+    rb'[;\s]([\w.-]++)(?:\*(\d{1,3}))?(\*)?\s*+=\s*+(?:"((?:[^"\\]|\\.)*)"?|([^;\n]*+))'
 )
-_ANGLE_ADDRESS = re.compile(r'"(?:[^"\\]|\\.)*+"|<([^<>]*+)>')
+_ANGLE_ADDRESS = re.compile(r'"(?:[^"\\]|\\.)*"?|<([^<>]*+)>')
 _BARE_ADDRESS = re.compile(r'(?<![^\s<>(),;:"])[^\s<>(),;:"@]++@[^\s<>(),;:"@]++')
 
 
@@ -28,14 +30,14 @@ def split_headers(raw: bytes, start: int, end: int) -> tuple[Fields, int, bool]:
 
     As in an MTA, the first line that is no header starts the body.
     """
-    block = _BLOCK.match(raw, start, end)
-    stop = block.end() if block else start
-    fields = [
-        (match[1].decode().lower(), match[2])
-        for match, _ in zip(
-            HEADER_FIELD.finditer(raw, start, stop), range(MAX_FIELDS), strict=False
-        )
-    ]
+    fields: Fields = []
+    stop = start
+    if _FIELD_START.match(raw, start, end):
+        last = _BLOCK_END.search(raw, start, end)
+        lines = _FIELD_END.split(raw[start : last.start() if last else end], MAX_FIELDS)
+        pairs = (line.partition(b":") for line in lines)
+        fields = [(name.rstrip().decode().lower(), value) for name, _, value in pairs]
+        stop = last.end() if last else end
     if raw.startswith(b"\n", stop, end):
         return fields, stop + 1, True
     return fields, stop, stop == end

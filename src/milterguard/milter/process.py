@@ -41,7 +41,8 @@ def run_process(
     threading.Thread(target=_run_libmilter, args=(listener.fileno(),), daemon=True).start()
     while os.read(control, 64):
         try:
-            shared.scanner = load()
+            old, shared.scanner = shared.scanner, load()
+            old.retire()
         except MilterguardError as error:
             log.error("reload-refused", problem=str(error))
     _drain(listener, shared)

@@ -52,7 +52,7 @@ class TextModel:
         return float(held.sum()) / WINDOWS + self.bias
 
     def pull(self, columns: NDArray[np.uint32]) -> NDArray[np.float32]:
-        return self._table[columns, 0]
+        return self._table[:, 0].take(columns)
 
 
 class TextMember(NamedTuple):

@@ -6,7 +6,13 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from milterguard.config import Budgets, Thresholds
-from milterguard.policy.budgets import Calibration, HamScores, best_promise, ham_needed, threshold_for
+from milterguard.policy.budgets import (
+    Calibration,
+    HamScores,
+    best_promise,
+    ham_needed,
+    threshold_for,
+)
 
 TAG_SCORE = 5.0  # SpamAssassin's convention, which Sieve rules and mail clients assume
 
@@ -70,11 +76,15 @@ class Policy:
         if raw:
             return dict.fromkeys(_CASES, _log_odds(raw))
         confidence, routes = self._budgets.confidence, self._calibration.routes
-        cuts = {case: _cut(self._calibration.ham, case.layer, budget, confidence) for case in _CASES}
+        cuts = {
+            case: _cut(self._calibration.ham, case.layer, budget, confidence) for case in _CASES
+        }
         if not routes:
             return cuts
         confidence = (1 + confidence) / 2  # two bounds must hold at once
-        own = {case: _cut(routes[case.through_list], case.layer, budget, confidence) for case in _CASES}
+        own = {
+            case: _cut(routes[case.through_list], case.layer, budget, confidence) for case in _CASES
+        }
         if all(len(route.layer1) >= ham_needed(budget, confidence) for route in routes):
             return own
         return {case: max(cuts[case], own[case]) for case in _CASES}

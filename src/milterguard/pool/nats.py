@@ -9,6 +9,7 @@ import ssl
 import threading
 import time
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ from milterguard.pool.protocol import Fallback, Reply, Request, read_reply
 
 QUEUE_GROUP = "workers"
 MAX_TRIES = 3  # NATS picks a worker at random, however busy
-RECONNECT_S = 0.5
+RECONNECT_S = 1
 _HEAD_ROOM_BYTES = 4_096
 
 
@@ -55,7 +56,7 @@ def connection_options(settings: Nats) -> dict[str, Any]:
 
 
 class GuardedClient(Client):
-    """Checks the server's greeting before sending credentials, which the library does not do."""
+    """Refuses a server that asks nothing of its clients, before sending it anything."""
 
     def __init__(self, settings: Nats) -> None:
         super().__init__()
@@ -64,8 +65,6 @@ class GuardedClient(Client):
 
     def _connect_command(self) -> bytes:
         greeting = self._server_info
-        if self._settings.uses_tls and not greeting.get("tls_required"):
-            raise errors.Error("the server does not require TLS")
         checks_clients = greeting.get("auth_required") or greeting.get("tls_verify")
         if self._settings.must_be_secure and not checks_clients:
             raise errors.Error("the server lets anyone in, so anyone could read the mail")
@@ -98,10 +97,11 @@ class NatsPool:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._client = GuardedClient(settings)
         self._connecting: asyncio.Task[None] | None = None
-        self._patience = 0.0
+        self._patience = self._longest_timeout_s = 0.0
 
     def assess(self, request: Request, raw: bytes) -> Reply:
         with self._lock:
+            self._longest_timeout_s = max(self._longest_timeout_s, request.timeout_ms / 1000)
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
                 threading.Thread(target=self._loop.run_forever, daemon=True).start()
@@ -117,6 +117,19 @@ class NatsPool:
             return Fallback.AWAY
         except (errors.Error, OSError, ValueError):
             return Fallback.ERROR
+
+    def close(self) -> None:
+        """Lets requests in flight finish, then ends the connection and its thread."""
+        if self._loop:
+            asyncio.run_coroutine_threadsafe(self._finish(), self._loop)
+
+    async def _finish(self) -> None:
+        await asyncio.sleep(self._longest_timeout_s)
+        if self._connecting:
+            self._connecting.cancel()
+        with suppress(errors.Error, OSError):
+            await self._client.close()
+        asyncio.get_running_loop().stop()
 
     async def _connected(self) -> Client | None:
         """Waits briefly for a first connection. After that an absent server costs no time."""

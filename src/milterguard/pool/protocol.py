@@ -51,6 +51,8 @@ class SecondLayer(Protocol):
     def assess(self, request: Request, raw: bytes) -> Reply:
         """Answers within the request's timeout, and does not raise."""
 
+    def close(self) -> None: ...
+
 
 def reply_head(reply: Reply) -> Head:
     return {"fallback": reply} if isinstance(reply, Fallback) else asdict(reply)

@@ -31,3 +31,6 @@ class UnixPool:
             return Fallback.AWAY
         except ValueError:
             return Fallback.ERROR
+
+    def close(self) -> None:
+        """No connection outlives its request."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from milterguard.config import SocketAddress
 from milterguard.frames import receive_bytes
-from milterguard.message.headers import HEADER_FIELD, split_headers
+from milterguard.message.headers import split_headers
 from milterguard.message.mime import normalise_line_ends
 from milterguard.policy.headers import VERDICT_HEADER, parse_verdict_header
 from milterguard.replay.wire import CLIENT_ADDRESS, RECIPIENT_DOMAIN, SENDER, Outcome, on_the_wire
@@ -90,11 +90,11 @@ class MilterClient:
                     answer.deleted.append((name, index))
 
     def _content(self, raw: bytes) -> Iterator[tuple[bytes, bytes]]:
-        body_start = split_headers(raw, 0, len(raw))[1]
-        for name, value in HEADER_FIELD.findall(raw, 0, body_start):
+        fields, body_start, _ = split_headers(raw, 0, len(raw))
+        for name, value in fields:
             value = value.partition(b"\0")[0][:MAX_HEADER_BYTES]
             value = value if self._options & _LEADING_SPACE else value.removeprefix(b" ")
-            yield b"L", b"%b\0%b\0" % (name[:1_000], value)
+            yield b"L", b"%b\0%b\0" % (name[:1_000].title().encode(), value)
         yield b"N", b""
         body = on_the_wire(raw[body_start:]) if body_start < len(raw) else b""
         for start in range(0, len(body), MAX_CHUNK_BYTES):

@@ -46,6 +46,10 @@ class Scanner:
             bundle.id, settings.layer2.timeout_ms, settings.trusted_auth_servers
         )
 
+    def retire(self) -> None:
+        if self._second:
+            self._second.close()
+
     def measure(self, raw: bytes) -> Measured | None:
         """None for the GTUBE test message, which no model judges."""
         message = read_message(raw)
@@ -56,7 +60,11 @@ class Scanner:
         features = features_of(view, self.settings.trusted_auth_servers)
         parts = layer1.parts(features)
         fallback = None
-        if self._second and head and (message.files or head.is_unsure(parts.total, view.through_list)):
+        if (
+            self._second
+            and head
+            and (message.files or head.is_unsure(parts.total, view.through_list))
+        ):
             reply = self._second.assess(self._request, raw)
             if isinstance(reply, Assessment):
                 return Measured(parts.total, Case(2, view.through_list), reply)

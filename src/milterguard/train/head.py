@@ -115,7 +115,7 @@ def fit_head(
     inputs = np.zeros((len(dataset), 4))
     for fold, model in zip(track(folds, "Fitting the head"), layer1.fold_models, strict=True):
         network = network_for(fold.fitted)
-        for row in fold.held_out[escalated[fold.held_out]]:
+        for row in fold.held_out[escalated[fold.held_out]].tolist():
             inherited = base.meaning(vectors[row])[0] if base else 0.0
             inputs[row] = *readings[row].worst(model)[0], network.read(vectors[row])[0], inherited
     rows = np.flatnonzero(escalated)
@@ -143,7 +143,7 @@ def fit_head(
             network_weights=(network_weight, *inherited_weights),
         )
     cascade = first.copy()
-    for row in rows:
+    for row in rows.tolist():
         meaning = float(inputs[row, 2:] @ fitted[2:])
         cascade[row] = head.log_odds(Parts(*inputs[row, :2]), meaning, readings[row].findings)
     return head, cascade

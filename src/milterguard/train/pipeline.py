@@ -67,7 +67,9 @@ def sample_of(
         weights[names == name] = min(1, cap / distinct)
         counted += min(cap, distinct)
     observations = int(min(counted, len(np.unique(campaigns))))
-    return ham_scores(first[rows], None if cascade is None else cascade[rows], observations, weights)
+    return ham_scores(
+        first[rows], None if cascade is None else cascade[rows], observations, weights
+    )
 
 
 def calibration_of(dataset: Dataset, first: Floats, cascade: Floats | None) -> Calibration:

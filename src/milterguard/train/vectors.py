@@ -31,18 +31,17 @@ def cached_vectors(encoder: Encoder, texts: Sequence[str], state_dir: Path) -> V
             rows = [_lookup(cache, key) for key in keys]
     except (OSError, sqlite3.Error) as error:
         raise InputError(f"{file}: cannot use the vector cache: {error}") from None
-    stored = np.frombuffer(b"".join(row[0] for row in rows if row), np.float32)
+    stored = np.frombuffer(b"".join(rows), np.float32)
     return stored.reshape(len(texts), len(encoder.probe))
 
 
-def _lookup(cache: sqlite3.Connection, key: bytes) -> tuple[bytes] | None:
-    row: tuple[bytes] | None
-    row = cache.execute("SELECT vector FROM vectors WHERE key = ?", (key,)).fetchone()
-    return row
+def _lookup(cache: sqlite3.Connection, key: bytes) -> bytes:
+    rows = cache.execute("SELECT vector FROM vectors WHERE key = ?", (key,))
+    return b"".join(vector for (vector,) in rows)
 
 
 def _fill(cache: sqlite3.Connection, encoder: Encoder, texts: dict[bytes, str]) -> None:
-    missing = [key for key in texts if _lookup(cache, key) is None]
+    missing = [key for key in texts if not _lookup(cache, key)]
     for start in track(range(0, len(missing), TEXTS_PER_COMMIT), "Encoding"):
         keys = missing[start : start + TEXTS_PER_COMMIT]
         vectors = map(np.ndarray.tobytes, encoder.encode([texts[key] for key in keys]))

@@ -50,7 +50,7 @@ def _load(name: str) -> tuple[Any, Any]:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
 
-    def load(**options: bool) -> tuple[Any, Any]:
+    def load(**options: Any) -> tuple[Any, Any]:
         return (
             transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False, **options),
             transformers.AutoModel.from_pretrained(

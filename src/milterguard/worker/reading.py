@@ -53,8 +53,8 @@ def _foreign_sites(view: View, urls: Sequence[str]) -> set[str]:
 
 def _note_lures(view: View, file: Opened) -> None:
     said = f"{heading(view)} {view.opening} {file.text[:MAX_LURE_CHARS]}"
+    is_brief = len(file.text) <= MAX_LURE_CHARS and not file.true_type.startswith("text/x-")
     if _foreign_sites(view, file.qr_links):
         file.note("qr-lure", lures.is_lure(said))
-    elif len(file.text) <= MAX_LURE_CHARS and not file.true_type.startswith("text/x-"):
-        if 0 < len(_foreign_sites(view, file.links)) <= MAX_LURE_SITES:
-            file.note("document-lure", lures.urges_a_click(file.text) and lures.is_lure(said))
+    elif is_brief and 0 < len(_foreign_sites(view, file.links)) <= MAX_LURE_SITES:
+        file.note("document-lure", lures.urges_a_click(file.text) and lures.is_lure(said))

@@ -1,0 +1,27 @@
+BIN := .venv/bin
+MBOX ?= demo/sample.mbox
+# LAYER2=off spares the download of torch and the encoder.
+LAYER2 ?= local
+
+.PHONY: demo test lint setup starter
+
+demo: .venv/.ready-$(if $(filter off,$(LAYER2)),base,all)
+	$(BIN)/milterguard replay --each --layer2 $(LAYER2) "$(patsubst ~/%,$(HOME)/%,$(MBOX))"
+
+test: setup
+	$(BIN)/pytest -q
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup: .venv/.ready-dev
+
+starter: setup
+	$(BIN)/python models/build_starter.py "$(MILTERGUARD_CORPUS)"
+
+.venv/.ready-%: pyproject.toml scripts/setup scripts/constraints.txt
+	scripts/setup $(filter-out base,$*)
+	touch $@

@@ -1,0 +1,82 @@
+# Every setting, with its default. All are optional.
+# milterguard reads /etc/milterguard/milterguard.yaml, or the file named by --config.
+# Relative paths start at this file's folder. SIGHUP reloads it, except where a restart is noted.
+
+# How much good mail may be misjudged. 0.5% and 0.005 mean the same.
+budgets:
+  tag: 0.5%
+  quarantine: 0.1%
+  confidence: 95%
+
+# Probabilities of junk, such as 0.99, to use instead of a budget. They promise nothing.
+thresholds:
+  tag:
+  quarantine:
+
+# A model folder from `train` or `calibrate`. Empty: the starter, which never quarantines.
+model:
+
+# For sockets and the vector cache.
+# Empty: /var/lib/milterguard for root, ~/.local/state/milterguard for anyone else.
+state_dir:
+
+# unix:PATH, inet:HOST:PORT or inet:PORT@HOST. Empty: milter.sock in state_dir.
+# The milter protocol has no authentication: keep a TCP socket on loopback or a private network.
+# These four need a restart.
+socket:
+socket_mode: "0660"
+socket_group:       # the MTA's group, such as postfix
+processes:          # empty: one a core
+
+# After an internal error: accept (marked "unscanned") or tempfail.
+on_error: accept
+
+# Whether mail from senders who logged in is scanned.
+scan_authenticated: false
+
+# Clients whose mail is not scanned, such as [127.0.0.1, 192.0.2.0/24].
+# Mail fetched or proxied by a local program also comes from loopback.
+trusted_networks: []
+
+# Server ids whose Authentication-Results headers are believed, such as [mx.example.com].
+# List one only if its milter runs before this one and removes forged copies of its header.
+trusted_auth_servers: []
+
+# logfmt or json, on standard error. Needs a restart.
+log_format: logfmt
+
+layer2:
+  # Whether `serve` keeps a worker running itself. Needs a restart.
+  start_worker: false
+
+  # How long a message waits for a worker before layer 1 decides.
+  timeout_ms: 5000
+
+  # Requests that a worker holds at once; past this it answers that it is busy.
+  max_queue: 64
+
+  # A hub name or a folder. Empty: for a worker the model's own encoder, and for `train`
+  # sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2.
+  encoder:
+
+  # auto, cpu or cuda.
+  device: auto
+
+  # auto, int8, float16 or float32. auto is float16 on a GPU, int8 on a CPU with AVX-512 VNNI,
+  # and float32 on any other.
+  precision: auto
+
+  # For `train`: the most mail, beyond that with attachments, that goes to the second layer.
+  escalate: 10%
+
+  # For workers on other hosts. Empty url: a unix socket in state_dir.
+  # A server off loopback needs tls:// and credentials, and must itself demand both.
+  nats:
+    url:            # tls://HOST:PORT or nats://HOST:PORT
+    user:
+    password_file:
+    token_file:
+    ca_file:        # empty: the system's certificate authorities
+    cert_file:      # a client certificate
+    key_file:
+    allow_insecure: false

@@ -1,0 +1,74 @@
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from milterguard.config import Layer2, Settings
+from milterguard.errors import ModelError
+from milterguard.pool.protocol import Fallback, Request
+from milterguard.scan import Scanner
+from milterguard.worker.encoder import Encoder
+from milterguard.worker.service import encoder_for
+from tests.support.files import lures, pdf, qr_image, saved
+from tests.support.mail import HAM, JUNK, mail
+
+TEXTS = ["Lunch?", "Ihre Bestellung wurde versandt. " * 30, "Claim your free prize now", ""]
+
+
+@pytest.fixture
+def cascade(starter, service):
+    return Scanner(starter, Settings(layer2=Layer2(timeout_ms=60_000)), service)
+
+
+@pytest.mark.parametrize("finding", lures())
+def test_lure_is_tagged(cascade, finding):
+    verdict = cascade.scan(lures()[finding])
+    assert (verdict.action, verdict.kind, verdict.layer) == ("tag", "phish", 2)
+    assert finding in verdict.reasons
+
+
+def test_honest_ticket_and_invoice_are_accepted(cascade):
+    ticket = ("ticket.png", "image/png", saved(qr_image("https://tickets.example.net/t/4"), "PNG"))
+    invoice = (
+        "invoice.pdf",
+        "application/pdf",
+        pdf("Invoice 12: 40 EUR", "/S/URI/URI(https://example.com/)"),
+    )
+    text = "Hi Pat, here are your ticket for Friday's concert and the invoice. See you there, Robin"
+    verdict = cascade.scan(mail(text, "Friday's concert", files=[ticket, invoice]))
+    assert (verdict.action, verdict.layer) == ("accept", 2)
+
+
+def test_sure_mail_is_not_escalated(cascade):
+    assert cascade.scan(HAM).layer == cascade.scan(JUNK).layer == 1
+
+
+def test_other_model_is_not_served(service):
+    assert service.assess(Request("other", 1_000), HAM) is Fallback.OTHER_MODEL
+
+
+def test_late_request_is_dropped(starter, service):
+    assert service.assess(Request(starter.id, 0), HAM) is Fallback.TIMEOUT
+
+
+def test_verdict_does_not_depend_on_its_batch(cascade):
+    messages = [mail(text, files=[("a.txt", "text/plain", b"a")]) for text in TEXTS * 3]
+    with ThreadPoolExecutor(len(messages)) as threads:
+        together = [verdict.score for verdict in threads.map(cascade.scan, messages)]
+    assert together == pytest.approx([cascade.scan(raw).score for raw in messages], abs=0.1)
+
+
+def test_runtimes_agree_closely_enough_to_share_thresholds(starter):
+    meanings = []
+    for precision in ("int8", "float32"):
+        encoder = Encoder(starter.head.encoder, "cpu", precision)
+        assert encoder.matches(starter.head.probe)
+        meanings.append([starter.head.meaning(vector)[0] for vector in encoder.encode(TEXTS)])
+    assert meanings[0] == pytest.approx(meanings[1], abs=0.2)
+
+
+def test_other_encoder_is_refused(starter):
+    head = replace(starter.head, probe=np.roll(starter.head.probe, 1))
+    with pytest.raises(ModelError, match="is not the"):
+        encoder_for(head, Layer2())
