@@ -13,10 +13,11 @@ thresholds:
   tag:
   quarantine:
 
-# A model folder from `train` or `calibrate`. Empty: the starter, which never quarantines.
+# A model folder to serve whatever `model promote` and `retrain` choose.
+# Empty: the promoted model, or until there is one the starter, which never quarantines.
 model:
 
-# For sockets and the vector cache.
+# For sockets, reports, promoted models and the vector cache.
 # Empty: /var/lib/milterguard for root, ~/.local/state/milterguard for anyone else.
 state_dir:
 
@@ -27,6 +28,9 @@ socket:
 socket_mode: "0660"
 socket_group:       # the MTA's group, such as postfix
 processes:          # empty: one a core
+
+# Where the milter finds a worker on this host. Empty: worker.sock in state_dir.
+worker_socket:
 
 # After an internal error: accept (marked "unscanned") or tempfail.
 on_error: accept
@@ -44,6 +48,14 @@ trusted_auth_servers: []
 
 # logfmt or json, on standard error. Needs a restart.
 log_format: logfmt
+
+# How long a message reported with `learn` is kept and acted on.
+keep_reports_days: 180
+
+# The site's ordinary mail, for `retrain`. Paths may hold *, as in [/var/vmail/*/*/Maildir].
+retrain:
+  maildirs: []
+  folders: []       # each holds ham/, spam/ and perhaps phish/
 
 layer2:
   # Whether `serve` keeps a worker running itself. Needs a restart.
@@ -69,7 +81,7 @@ layer2:
   # For `train`: the most mail, beyond that with attachments, that goes to the second layer.
   escalate: 10%
 
-  # For workers on other hosts. Empty url: a unix socket in state_dir.
+  # For workers on other hosts. Empty url: worker_socket is used.
   # A server off loopback needs tls:// and credentials, and must itself demand both.
   nats:
     url:            # tls://HOST:PORT or nats://HOST:PORT

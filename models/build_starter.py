@@ -85,7 +85,8 @@ def main(corpus: Path) -> None:
     with Dataset(mail) as dataset:
         encoder = Encoder(DEFAULT_ENCODER)
         trained = train(dataset, settings, None, encoder, on_commercial_ham, whole_collections=True)
-    save_bundle(trained.bundle, STARTER)
+    about = trained.bundle.about | {"is_starter": True, "newest": {}}  # it has seen no site's mail
+    save_bundle(replace(trained.bundle, about=about), STARTER)
     card = HERE / "README.md"
     tables = f"<!-- figures -->\n{figures(dataset, trained, settings)}\n<!-- end -->"
     card.write_text(re.sub(r"(?s)<!-- figures -->.*<!-- end -->", tables, card.read_text()))

@@ -19,3 +19,7 @@ class InputError(MilterguardError):
 
 class LimitError(MilterguardError):
     """A message is past a stated limit. The text goes to its sender in the SMTP reply."""
+
+
+class StateError(MilterguardError):
+    """A database in the state folder cannot be read or written."""

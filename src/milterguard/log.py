@@ -3,19 +3,15 @@
 import json
 import os
 import re
+from functools import cached_property
 from typing import Any
-
-import structlog
-from structlog.typing import EventDict
-
-log = structlog.get_logger()
 
 _BARE_VALUE = re.compile(r"[!#-<>-\[\]-~]+")
 
 
-def _logfmt(_logger: Any, _method: str, event: EventDict) -> str:
+def _logfmt(_logger: Any, _method: str, event: dict[str, Any]) -> str:
     first = {key: event.pop(key) for key in ("time", "level", "event")}
-    pairs = ((key, str(value)) for key, value in (first | dict(event)).items())
+    pairs = ((key, str(value)) for key, value in (first | event).items())
     return " ".join(
         f"{key}={text if _BARE_VALUE.fullmatch(text) else json.dumps(text)}" for key, text in pairs
     )
@@ -32,15 +28,27 @@ class _StandardError:
     info = warning = error = write
 
 
-def configure_logging(log_format: str) -> None:
-    structlog.configure(
-        processors=[
+class _Log:
+    """Imports structlog at the first event: `scan` seldom logs, and must start quickly."""
+
+    format = "logfmt"
+
+    @cached_property
+    def _logger(self) -> Any:
+        import structlog
+
+        processors: list[Any] = [
             structlog.processors.add_log_level,
             structlog.processors.TimeStamper("iso", key="time"),
-            structlog.processors.JSONRenderer() if log_format == "json" else _logfmt,
-        ],
-        logger_factory=lambda *_: _StandardError(),
-    )
+            structlog.processors.JSONRenderer() if self.format == "json" else _logfmt,
+        ]
+        return structlog.wrap_logger(_StandardError(), processors, structlog.BoundLogger).bind()
+
+    def __getattr__(self, level: str) -> Any:
+        return getattr(self._logger, level)
+
+
+log = _Log()
 
 
 def describe_bug(error: BaseException) -> str:

@@ -102,3 +102,11 @@ def test_daemon_imports_no_training_library():
         "import sys, milterguard.cli.serve; print({'torch', 'sklearn', 'scipy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", check]).strip() == b"set()"
+
+
+def test_replay_lists_only_the_verdicts_that_would_change(cli, folder):
+    (folder / "hold.yaml").write_text("thresholds: {quarantine: 0.9}")
+    rows = cli("replay", DEMO, "--against", folder / "hold.yaml", "--json").rows
+    assert {(row["action"], row["against"]["action"]) for row in rows} == {("tag", "quarantine")}
+    assert "0 of 11 verdicts would change" in cli("replay", DEMO, "--against", "starter").out
+    assert cli("status", "--json").rows[0]["verdicts"]["tag"] == 0

@@ -4,9 +4,10 @@ import string
 import numpy as np
 import pytest
 
-from milterguard.features import features_of, view_of
+from milterguard.features.extract import features_of
 from milterguard.features.folding import fold
 from milterguard.features.signals import SIGNALS
+from milterguard.features.view import view_of
 from milterguard.message import read_message
 from tests.support.mail import JUNK, mail
 

@@ -23,6 +23,7 @@ from milterguard.message.links import links_in_text, split_url
         '<p style="position:absolute;left:-9999px">secret</p>',
         '<style>#a, p.b {display:none}</style><p class="b">secret</p>',
         '<style>@media screen{.b{font-size:0}}</style><p class="b">secret</p>',
+        '<style>div > .B {display:none}</style><div><p class="a B">secret</p></div>',
         "<title>secret</title>",
     ],
 )
@@ -42,6 +43,7 @@ def test_hidden_text_is_set_apart(markup):
         '<style>.b{display:none}</style><p class="b" style="display:block">shown</p>',
         '<p style="visibility:hidden"><b style="visibility:visible">shown</b></p>',
         '<p style="color:#fff"><a href="https://a.test">shown</a></p>',
+        '<style>.a .b{display:none}</style><i class="a"></i><p class="b">shown</p>',
         '<p style="height:0;line-height:0">shown</p>',
         "<style>][{color:#fff}</style><script>x</script>sh<!-- -->o<b>wn</b>",
     ],

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from milterguard.errors import LimitError
-from milterguard.features import features_of, view_of
+from milterguard.features.extract import features_of
+from milterguard.features.view import view_of
 from milterguard.message import Defect, read_message
 from milterguard.message.mime import MAX_MESSAGE_BYTES
 from tests.support.mail import JUNK, mail, many_parts, nested

@@ -5,16 +5,19 @@ import stat
 import subprocess
 import sys
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from milterguard.config import SocketAddress
+from milterguard.models.registry import Registry
+from milterguard.policy.headers import parse_verdict_header
 from milterguard.replay.client import MilterClient, send_to_milter
 from milterguard.replay.daemons import running
 from milterguard.replay.postfix import free_port
 from milterguard.sockets import is_listening
-from tests.support.mail import HAM, JUNK, mail
+from tests.support.mail import HAM, JUNK, mail, synthetic, write_labelled
 
 FORGED = b"X-Spam-Flag: NO\r\nx-spam-flag: NO\r\n"
 
@@ -145,7 +148,7 @@ def test_without_network_or_encoder_layer_1_filters_and_says_why(daemon, eventua
     assert daemon.action(JUNK) == "tag"
 
 
-@pytest.mark.parametrize("broken", ["scan.Scanner.scan", "milter.session._Incoming.add"])
+@pytest.mark.parametrize("broken", ["scan.Scanner.measure", "milter.session._Incoming.add"])
 @pytest.mark.parametrize("on_error", ["accept", "tempfail"])
 def test_bug_in_any_callback_gets_the_configured_answer(daemon, eventually, broken, on_error):
     daemon.config.write_text(f"state_dir: .\non_error: {on_error}")
@@ -166,3 +169,56 @@ def test_bug_in_any_callback_gets_the_configured_answer(daemon, eventually, brok
     else:
         assert answer.text.startswith("451 4.3.0")
     assert "action=unscanned" in log and "ValueError" in log and "confidential" not in log
+
+
+def test_report_counts_in_the_running_daemon(daemon, cli):
+    daemon.start()
+    assert daemon.action(HAM) == "accept"
+    cli("learn", "spam", stdin=HAM)
+    assert daemon.action(HAM) == "tag"
+
+
+def test_promotion_switches_without_dropping_a_connection(daemon, starter, eventually):
+    def model():
+        return parse_verdict_header(ask(client, HAM).added[0][1])["model"]
+
+    daemon.start()
+    client, registry, other = daemon.client(), Registry(daemon.folder), replace(starter, head=None)
+    assert model() == starter.id
+    registry.promote(registry.add(other))
+    eventually(lambda: model() == other.id)
+    damaged = registry.add(starter)
+    next(registry.path(damaged).glob("*.npz")).write_bytes(b"damaged")
+    registry.list_file.write_text(json.dumps([*registry.history()[1:], damaged]))
+    eventually(lambda: "model-damaged" in daemon.log.read_text())
+    assert model() == other.id
+
+
+def test_status_and_metrics_show_drift_and_a_contradicted_budget(daemon, cli, eventually):
+    def status_after(raws, accepted):
+        for raw in raws:
+            daemon.action(raw)
+        eventually(lambda: cli("status", "--json").rows[0]["verdicts"]["accept"] >= accepted)
+        return cli("status", "--json").rows[0]
+
+    write_labelled(daemon.folder / "mail", 300, 1)
+    cli(
+        "calibrate",
+        "--ham",
+        daemon.folder / "mail/ham",
+        "--out",
+        daemon.folder / "site",
+        "--layer2",
+        "off",
+    )
+    cli("model", "promote", daemon.folder / "site")
+    daemon.start()
+    steady = status_after(synthetic(False, 150, seed=1), 140)
+    assert steady["milter_running"] and steady["score_shift"] is not None
+    assert not (steady["scores_moved"] or steady["budget_contradicted"])
+    for raw in synthetic(False, 9, seed=2):
+        cli("learn", "ham", stdin=b"X-Milterguard: tag; score=6\n" + raw)
+    assert status_after([HAM] * 150, 290)["scores_moved"]
+    assert "contradicts the budget" in cli("status").out
+    metrics = cli("status", "--metrics").out.splitlines()
+    assert {"milterguard_scores_moved 1", "milterguard_budget_contradicted 1"} <= set(metrics)

@@ -81,6 +81,15 @@ def test_layer_1_keeps_both_bounds(shift):
     assert max((scores(4_000) >= threshold).mean(), (cascade >= threshold).mean()) < 0.005
 
 
+def test_layer_1_needs_only_its_own_bound_inside_the_unsure_band():
+    calibration = Calibration(HamScores(scores(4_000), scores(4_000, 2)), True)
+    wide, narrow = (
+        Policy(calibration, Budgets(), Thresholds(), ((0, high),) * 2) for high in (9, 4)
+    )
+    assert wide.tag_threshold(DIRECT) == pytest.approx(wide.tag_threshold(DEEP) - 2)
+    assert narrow.tag_threshold(DIRECT) == narrow.tag_threshold(DEEP)
+
+
 def test_raw_thresholds_replace_the_budgets():
     raw = policy(10, site=False, raw=Thresholds(0.5, 0.99))
     assert [raw.judge(odds, DIRECT)[0] for odds in (-0.1, 0.1, 5)] == [

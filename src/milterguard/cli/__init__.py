@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from milterguard.cli.arguments import build_parser
+from milterguard.cli.arguments import parse_arguments
 from milterguard.cli.output import warn
 from milterguard.errors import MilterguardError
 
@@ -18,7 +18,7 @@ _EXTRA_OF_MODULE = {"sklearn": "train", "scipy": "train"} | dict.fromkeys(
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
     if arguments.command in ("serve", "scan", "replay"):
         # Thread pools only slow arrays this small, and a supervisor must fork without threads.
         os.environ["OPENBLAS_NUM_THREADS"] = "1"

@@ -1,7 +1,7 @@
 """Every command's arguments and help."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +32,7 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-def build_parser() -> argparse.ArgumentParser:
+def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="milterguard",
         description="A mail filter for Postfix and Sendmail that keeps a false-positive budget.",
@@ -56,12 +56,16 @@ def build_parser() -> argparse.ArgumentParser:
             help="YAML settings (default: /etc/milterguard/milterguard.yaml, if it exists)",
         )
         common.add_argument(
-            "--model", type=Path, metavar="DIR", help="a model (default: the starter)"
+            "--model", type=Path, metavar="DIR", help="a model (default: the promoted one)"
         )
         common.add_argument(
             "--state-dir", type=Path, metavar="DIR", help="where sockets, caches and state are kept"
         )
-    return parser
+    if argv and argv[0] in commands.choices:  # so that options may stand between the paths
+        return commands.choices[argv[0]].parse_intermixed_args(
+            argv[1:], argparse.Namespace(command=argv[0])
+        )
+    return parser.parse_args(argv)
 
 
 def _add_layer2(command: argparse.ArgumentParser, default: str) -> None:
@@ -99,9 +103,12 @@ def _serve(command: argparse.ArgumentParser) -> None:
         "--layer2", choices=("off", "pool"), default="pool", help="off: never ask a worker"
     )
     command.add_argument("--socket-mode", type=_checked(values.file_mode), help=argparse.SUPPRESS)
+    command.add_argument("--worker-socket", type=Path, help=argparse.SUPPRESS)
+    command.add_argument("--rehearsal", action="store_true", help=argparse.SUPPRESS)
 
 
 def _worker(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--worker-socket", type=Path, help=argparse.SUPPRESS)
     command.add_argument("--until-stdin-ends", action="store_true", help=argparse.SUPPRESS)
 
 
@@ -119,10 +126,13 @@ def _inspect(command: argparse.ArgumentParser) -> None:
     _add_layer2(command, "pool")
 
 
-def _add_output(command: argparse.ArgumentParser) -> None:
+def _add_out(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--out", type=Path, required=True, metavar="MODEL", help="the folder to write"
     )
+
+
+def _add_layer2_fitting(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--layer2",
         choices=("off", "local"),
@@ -130,17 +140,48 @@ def _add_output(command: argparse.ArgumentParser) -> None:
     )
 
 
-def _train(command: argparse.ArgumentParser) -> None:
+def _retrain(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "folders", type=Path, nargs="*", metavar="DIR", help="holds ham/, spam/ and perhaps phish/"
     )
-    _add_output(command)
     command.add_argument("--fresh", action="store_true", help="do not build on the starter")
+    _add_layer2_fitting(command)
     _add_labelled_mail(command, "ham", "spam", "phish")
 
 
+def _train(command: argparse.ArgumentParser) -> None:
+    _add_out(command)
+    _retrain(command)
+
+
+def _learn(command: argparse.ArgumentParser) -> None:
+    command.usage = "%(prog)s (spam | ham | phish | --forget) [PATH ...] [options]"
+    command.add_argument(
+        "words",
+        nargs="*",
+        metavar="LABEL PATH",
+        help="spam, ham or phish, then the mail (default: standard input)",
+    )
+    command.add_argument("--forget", action="store_true", help="remove this mail's reports")
+    command.add_argument("--all", action="store_true", help="with --forget: remove every report")
+
+
+def _model(command: argparse.ArgumentParser) -> None:
+    command.add_argument("action", choices=("list", "show", "promote", "rollback"))
+    command.add_argument(
+        "name", nargs="?", help="a model's folder, or its name or id from the list"
+    )
+    command.add_argument("--json", action="store_true", help="print JSON")
+
+
+def _status(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--json", action="store_true", help="print JSON")
+    command.add_argument("--metrics", action="store_true", help="print Prometheus metrics")
+
+
 def _calibrate(command: argparse.ArgumentParser) -> None:
-    _add_output(command)
+    _add_out(command)
+    _add_layer2_fitting(command)
     _add_labelled_mail(command, "ham")
 
 
@@ -156,6 +197,11 @@ def _replay(command: argparse.ArgumentParser) -> None:
         default=4,
         metavar="N",
         help="messages in flight at once (default: %(default)s)",
+    )
+    command.add_argument(
+        "--against",
+        metavar="MODEL_OR_CONFIG",
+        help="list the verdicts that this model or settings file would change",
     )
     command.add_argument("--each", action="store_true", help="list every message's verdict")
     command.add_argument("--json", action="store_true", help="print a JSON object for each message")
@@ -186,4 +232,13 @@ _COMMANDS = (
         "old.mbox --postfix",
         _replay,
     ),
+    ("learn", "report a message; its near-copies are recognised at once", "spam < a.eml", _learn),
+    (
+        "retrain",
+        "train a challenger, and promote it if it is no worse",
+        "--maildir ~/Maildir",
+        _retrain,
+    ),
+    ("model", "list, show, promote or roll back the site's models", "promote site", _model),
+    ("status", "show what is running, what is promised, and any drift", "--json", _status),
 )

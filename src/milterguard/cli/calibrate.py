@@ -1,11 +1,13 @@
 from argparse import Namespace
 from dataclasses import replace
 
+from milterguard.cli.options import settings_from
 from milterguard.cli.output import say, warn
-from milterguard.cli.wiring import open_scanner, settings_from, worker_is_installed
+from milterguard.cli.wiring import open_scanner, worker_is_installed
 from milterguard.corpus import labelled_mail
 from milterguard.errors import InputError
-from milterguard.models.store import check_target, load_bundle, save_bundle
+from milterguard.models.registry import serving_bundle
+from milterguard.models.store import check_target, save_bundle
 from milterguard.train.calibration import calibrate
 
 
@@ -14,7 +16,7 @@ def run(arguments: Namespace) -> int:
     if not (arguments.ham or arguments.maildir):
         raise InputError("name the site's good mail with --ham or --maildir")
     mail = labelled_mail([], {"ham": arguments.ham}, arguments.maildir)
-    bundle = load_bundle(settings.model)
+    bundle = serving_bundle(settings)
     check_target(arguments.out)
     if bundle.head and arguments.layer2 is None and not worker_is_installed():
         warn("the new model has layer 1 alone; calibrating the second needs milterguard[worker]")
@@ -26,7 +28,7 @@ def run(arguments: Namespace) -> int:
     for problem in left_out:
         warn(f"left out {problem}")
     save_bundle(bundle, arguments.out)
-    say(f"Wrote model {bundle.id} to {arguments.out}.")
+    say(f"Wrote model {bundle.id}. To serve it: milterguard model promote {arguments.out}")
     for sentence in bundle.policy(settings).promise():
         say(sentence)
     return 0

@@ -8,15 +8,17 @@ from typing import Any
 from milterguard.attachments.findings import FINDINGS, Opened
 from milterguard.attachments.names import check_name
 from milterguard.attachments.sandbox import Sandbox
+from milterguard.cli.options import settings_from
 from milterguard.cli.output import print_table, say, warn
-from milterguard.cli.wiring import open_scanner, settings_from
+from milterguard.cli.wiring import open_scanner
 from milterguard.corpus import read_mail
 from milterguard.errors import InputError, LimitError, MilterguardError
-from milterguard.features import view_of
 from milterguard.features.signals import SIGNALS
+from milterguard.features.view import view_of
+from milterguard.feedback.reports import Reports
 from milterguard.message import Message, read_message
 from milterguard.models.reasons import LEARNED_REASONS
-from milterguard.models.store import load_bundle
+from milterguard.models.registry import serving_bundle
 from milterguard.scan import Scanner
 from milterguard.worker.reading import read_closely
 
@@ -29,7 +31,9 @@ Report = dict[str, Any]
 def run(arguments: Namespace) -> int:
     settings = settings_from(arguments)
     found = False
-    with open_scanner(load_bundle(settings.model), settings, arguments.layer2) as scanner:
+    with open_scanner(
+        serving_bundle(settings), settings, arguments.layer2, Reports(settings)
+    ) as scanner:
         for stored in read_mail(arguments.file):
             try:
                 report = {"source": stored.source, "index": stored.index} | _report(

@@ -1,4 +1,3 @@
-import json
 import signal
 import sys
 import tempfile
@@ -6,49 +5,72 @@ import time
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
+from copy import copy
 from functools import partial
 from itertools import chain
 from pathlib import Path
 
-import numpy as np
-
-from milterguard.cli.output import VERDICT_HEADING, print_table, say, verdict_row, warn
-from milterguard.cli.wiring import common_options, settings_from
-from milterguard.config import SocketAddress
+from milterguard.cli.model import find_model
+from milterguard.cli.options import common_options, settings_from
+from milterguard.cli.output import VERDICT_HEADING, say, warn
+from milterguard.cli.replay_report import (
+    CHANGE_HEADING,
+    print_change,
+    print_outcome,
+    print_pace,
+    print_tables,
+)
+from milterguard.config import SocketAddress, load_settings
 from milterguard.corpus import LABELS, StoredMail, labelled_mail, read_mail
 from milterguard.corpus.labelled import label_paths
-from milterguard.errors import InputError, LimitError, MilterguardError
-from milterguard.message import read_message
-from milterguard.policy.rates import describe_rate
+from milterguard.errors import InputError, MilterguardError
+from milterguard.models.registry import Registry
 from milterguard.progress import track
 from milterguard.replay.client import send_to_milter
 from milterguard.replay.daemons import running
 from milterguard.replay.postfix import PrivatePostfix
 from milterguard.replay.relay import Sink, send_through_postfix
 from milterguard.replay.run import FAILURES, Send, Summary, replay
-from milterguard.replay.wire import Outcome
 from milterguard.sockets import is_listening
-
-_ACTIONS = ("accept", "tag", "quarantine")
 
 
 def run(arguments: Namespace) -> int:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so children stop
-    mail, summary = _mail(arguments), Summary()
+    setups = [arguments, *([_alternative(arguments)] if arguments.against else [])]
+    mail, summaries, changed = _mail(arguments), [Summary() for _ in setups], 0
     with ExitStack() as stack:
-        send = _route(arguments, stack)
+        results = replay(mail, [_route(setup, stack) for setup in setups], arguments.connections)
         started = time.monotonic()
-        results = replay(mail, send, arguments.connections)
-        if arguments.each and not arguments.json:
-            say(VERDICT_HEADING)
-        quiet = not ((arguments.each or arguments.json) and sys.stdout.isatty())
-        for stored, outcome in track(results, "Replaying") if quiet else results:
-            summary.add(stored.label, outcome)
-            _print_one(arguments, stored, outcome)
+        if (arguments.each or arguments.against) and not arguments.json:
+            say(CHANGE_HEADING if arguments.against else VERDICT_HEADING)
+        lists = (arguments.each or arguments.json or arguments.against) and sys.stdout.isatty()
+        for stored, outcomes in results if lists else track(results, "Replaying"):
+            for summary, outcome in zip(summaries, outcomes, strict=True):
+                summary.add(stored.label, outcome)
+            if not arguments.against:
+                print_outcome(stored, outcomes[0], arguments.json, arguments.each)
+            elif outcomes[0].action != outcomes[1].action:
+                changed += 1
+                print_change(stored, outcomes[0], outcomes[1], arguments.json)
         elapsed_s = time.monotonic() - started
     if not arguments.json:
-        _print_summary(summary, elapsed_s)
-    return int(any(summary.actions[failure] for failure in FAILURES))
+        print_tables(summaries, ("Now", "Against") if arguments.against else ("Messages",))
+        if arguments.against:
+            say(f"{changed:,} of {summaries[0].actions.total():,} verdicts would change.")
+        else:
+            print_pace(summaries[0], elapsed_s)
+    return int(any(summary.actions[failure] for summary in summaries for failure in FAILURES))
+
+
+def _alternative(arguments: Namespace) -> Namespace:
+    other, state_dir = copy(arguments), settings_from(arguments).state_dir
+    other.socket = None
+    if Path(arguments.against).is_file():
+        other.config = Path(arguments.against)
+        other.model = None if load_settings(other.config).model else arguments.model
+    else:
+        other.model = find_model(Registry(state_dir), arguments.against)
+    return other
 
 
 def _mail(arguments: Namespace) -> Iterator[StoredMail]:
@@ -70,12 +92,12 @@ def _route(arguments: Namespace, stack: ExitStack) -> Send:
         address = postfix.milter_socket if postfix else SocketAddress(folder / "milter.sock")
         options = common_options(arguments)
         if arguments.layer2 == "local":
-            options.append(f"--state-dir={folder}")
+            options.append(f"--worker-socket={folder / 'worker.sock'}")
             try:
                 stack.enter_context(running(["worker", *options], folder / "worker.log"))
             except MilterguardError as error:
                 warn(f"going on with layer 1 alone, as the daemon would: {error}")
-        options += [f"--socket={address}", "--socket-mode=666"]
+        options += [f"--socket={address}", "--socket-mode=666", "--rehearsal"]
         options += ["--layer2=off"] if arguments.layer2 == "off" else []
         stack.enter_context(running(["serve", *options], folder / "milter.log"))
     elif not is_listening(address):
@@ -87,56 +109,3 @@ def _route(arguments: Namespace, stack: ExitStack) -> Send:
         sink.port, str(SocketAddress(address.path.absolute()) if address.path else address)
     )
     return partial(send_through_postfix, postfix, sink)
-
-
-def _print_one(arguments: Namespace, stored: StoredMail, outcome: Outcome) -> None:
-    fields = outcome.fields
-    reasons = fields.get("reasons", "none")
-    if arguments.json:
-        numbers = {
-            key: json.loads(fields[key])
-            for key in ("score", "probability", "layer")
-            if key in fields
-        }
-        place = {"source": stored.source, "index": stored.index, "label": stored.label}
-        listed = [] if reasons == "none" else reasons.split(",")
-        rest = {"reasons": listed, "latency_ms": round(outcome.latency_ms, 1)}
-        print(json.dumps(place | {"action": outcome.action} | fields | numbers | rest))
-    elif arguments.each or outcome.action in FAILURES:
-        try:
-            name = read_message(stored.raw).subject[:60] or stored.place
-        except LimitError:
-            name = stored.place
-        score, kind, layer = (fields.get(key, "") for key in ("score", "kind", "layer"))
-        shown = "" if outcome.action == "accept" else reasons.replace(",", ", ")
-        say(verdict_row(outcome.action, score, kind, layer, name, shown))
-
-
-def _print_summary(summary: Summary, elapsed_s: float) -> None:
-    total = summary.actions.total()
-    actions = dict.fromkeys([*_ACTIONS, *FAILURES, *summary.actions])
-    rows = (
-        (name, f"{summary.actions[name]:,}", f"{summary.actions[name] / total:.1%}")
-        for name in actions
-    )
-    say()
-    print_table("Verdicts", ("Action", "Messages", "Share"), rows)
-    if summary.labelled:
-        rates = (
-            ("False positives: ham tagged or held", summary.share(False, _ACTIONS[1:])),
-            ("Ham held", summary.share(False, _ACTIONS[2:])),
-            ("Caught: junk tagged or held", summary.share(True, _ACTIONS[1:])),
-        )
-        print_table(
-            "Error rates",
-            ("", "Rate (95% interval)"),
-            ((name, describe_rate(*share)) for name, share in rates),
-        )
-    median, slow = np.percentile(summary.latencies_ms, [50, 99])
-    say(
-        f"{total:,} messages at {total / elapsed_s:,.0f} a second. "
-        f"Latency: median {median:.1f} ms, 99th percentile {slow:.1f} ms."
-    )
-    say(f"Layer 2 judged {summary.layers['2']:,}.")
-    if summary.fallbacks:
-        say(f"Layer 1 stood in for it on {summary.fallbacks:,}; --layer2 local starts a worker.")

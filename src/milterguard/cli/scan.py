@@ -4,11 +4,13 @@ from argparse import Namespace
 from dataclasses import asdict
 from itertools import chain
 
+from milterguard.cli.options import settings_from
 from milterguard.cli.output import VERDICT_HEADING, say, verdict_row, warn
-from milterguard.cli.wiring import open_scanner, settings_from
+from milterguard.cli.wiring import open_scanner
 from milterguard.corpus import StoredMail, read_mail
 from milterguard.errors import InputError, LimitError
-from milterguard.models.store import load_bundle
+from milterguard.feedback.reports import Reports
+from milterguard.models.registry import serving_bundle
 from milterguard.progress import track
 from milterguard.scan import Scanner
 
@@ -17,7 +19,9 @@ def run(arguments: Namespace) -> int:
     """A path that cannot be read does not keep the others from being scanned."""
     settings = settings_from(arguments)
     status = scanned = 0
-    with open_scanner(load_bundle(settings.model), settings, arguments.layer2) as scanner:
+    with open_scanner(
+        serving_bundle(settings), settings, arguments.layer2, Reports(settings)
+    ) as scanner:
         for path in arguments.paths:
             mail = read_mail(path)
             try:

@@ -1,11 +1,12 @@
 import sys
 from argparse import Namespace
 
-from milterguard.cli.wiring import common_options, settings_from
+from milterguard.cli.options import common_options, settings_from
 from milterguard.config import Settings, SocketAddress
-from milterguard.log import configure_logging, log
+from milterguard.feedback.reports import Reports
+from milterguard.log import log
 from milterguard.milter.supervisor import Supervisor
-from milterguard.models.store import load_bundle
+from milterguard.models.registry import serving_bundle
 from milterguard.scan import Scanner, pool_for
 from milterguard.sockets import is_listening
 
@@ -17,15 +18,15 @@ def run(arguments: Namespace) -> int:
     def load() -> Scanner:
         settings = read_settings()
         pool = pool_for(settings) if arguments.layer2 == "pool" else None
-        return Scanner(load_bundle(settings.model), settings, pool)
+        return Scanner(serving_bundle(settings), settings, pool, Reports(settings))
 
     settings = read_settings()
-    configure_logging(settings.log_format)
+    log.format = settings.log_format
     worker = None
     if arguments.layer2 == "pool" and (arguments.worker or settings.layer2.start_worker):
         worker = [sys.executable, "-m", "milterguard", "worker", "--until-stdin-ends"]
         worker += common_options(arguments)
-    supervisor = Supervisor(load, worker)
+    supervisor = Supervisor(load, worker, keeps_counts=not arguments.rehearsal)
     if reason := _why_layer1_alone(supervisor.scanner, arguments.layer2, bool(worker)):
         log.warning("layer-1-alone", reason=reason)
     supervisor.run()
@@ -41,10 +42,10 @@ def _why_layer1_alone(scanner: Scanner, layer2: str, starts_worker: bool) -> str
     if (
         starts_worker
         or settings.layer2.nats.url
-        or is_listening(SocketAddress(settings.worker_socket))
+        or is_listening(SocketAddress(settings.local_worker))
     ):
         return None
     return (
-        f"no worker with the encoder is running at {settings.worker_socket}; "
+        f"no worker with the encoder is running at {settings.local_worker}; "
         "run `milterguard worker`, or serve with --worker"
     )

@@ -1,12 +1,11 @@
 from argparse import Namespace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from milterguard.cli.options import settings_from
 from milterguard.cli.output import print_table, say, warn
-from milterguard.cli.wiring import settings_from, worker_is_installed
+from milterguard.cli.wiring import training_encoder
 from milterguard.config import Settings
-from milterguard.config.settings import DEFAULT_ENCODER
 from milterguard.corpus import LABELS, labelled_mail
 from milterguard.errors import InputError
 from milterguard.models.store import check_target, load_bundle, save_bundle
@@ -14,8 +13,8 @@ from milterguard.policy.rates import describe_rate
 from milterguard.train.dataset import Dataset
 from milterguard.train.pipeline import Trained, require_enough, train
 
-if TYPE_CHECKING:
-    from milterguard.worker.encoder import Encoder
+MAX_DOUBTS = 15
+DOUBT_LOG_ODDS = 3.0
 
 
 def run(arguments: Namespace) -> int:
@@ -33,24 +32,14 @@ def run(arguments: Namespace) -> int:
         for problem in dataset.left_out:
             warn(f"left out {problem}")
         require_enough(dataset)
-        trained = train(dataset, settings, base, _encoder(arguments.layer2, settings))
+        trained = train(dataset, settings, base, training_encoder(arguments.layer2, settings, base))
     save_bundle(trained.bundle, arguments.out)
     _report(dataset, trained, settings)
-    say(f"Wrote model {trained.bundle.id} to {arguments.out}.")
+    _list_doubts(dataset, trained)
+    say(f"Wrote model {trained.bundle.id}. To serve it: milterguard model promote {arguments.out}")
     for sentence in trained.bundle.policy(settings).promise():
         say(sentence)
     return 0
-
-
-def _encoder(layer2: str | None, settings: Settings) -> "Encoder | None":
-    if layer2 is None and not worker_is_installed():
-        warn("training layer 1 alone; the second layer needs milterguard[worker]")
-    elif layer2 != "off":
-        from milterguard.worker.encoder import Encoder
-
-        chosen = settings.layer2
-        return Encoder(chosen.encoder or DEFAULT_ENCODER, chosen.device, chosen.precision)
-    return None
 
 
 def _report(dataset: Dataset, trained: Trained, settings: Settings) -> None:
@@ -63,3 +52,15 @@ def _report(dataset: Dataset, trained: Trained, settings: Settings) -> None:
         rows.append((label, f"{dataset.seen[label]:,}", f"{distinct:,}", rate))
     columns = ("Label", "Read", "Distinct", "Tagged or held (95% interval)")
     print_table("Each message, judged by a model that had not seen it", columns, rows)
+
+
+def _list_doubts(dataset: Dataset, trained: Trained) -> None:
+    """Junk left in an inbox matters most: a few such messages set the threshold."""
+    against = np.where(dataset.is_junk, -trained.log_odds, trained.log_odds)
+    doubted = [row for row in np.argsort(-against) if against[row] > DOUBT_LOG_ODDS]
+    if doubted:
+        say(f"Likely mislabelled: {len(doubted):,}. Move any that are, and train again.")
+        for row in doubted[:MAX_DOUBTS]:
+            example, other = dataset.examples[row], "ham" if dataset.is_junk[row] else "junk"
+            say(f"  filed as {example.label}, reads like {other}: {example.place}")
+        say()

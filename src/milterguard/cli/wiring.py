@@ -1,41 +1,51 @@
-"""Builds what several commands need from their arguments."""
+"""Builds the scanner or the encoder that a command asks for."""
 
-from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
-from milterguard.config import Settings, load_settings
+from milterguard.cli.output import warn
+from milterguard.config import Settings
+from milterguard.config.settings import DEFAULT_ENCODER
+from milterguard.feedback.reports import Reports
 from milterguard.models.bundle import Bundle
 from milterguard.scan import Scanner, pool_for
 
+if TYPE_CHECKING:
+    from milterguard.worker.encoder import Encoder
+
 _PATIENT_MS = 120_000  # no mail is waiting on an offline command
-
-
-def settings_from(arguments: Namespace, **overrides: object) -> Settings:
-    return load_settings(
-        arguments.config, model=arguments.model, state_dir=arguments.state_dir, **overrides
-    )
-
-
-def common_options(arguments: Namespace) -> list[str]:
-    """The same settings, for a child process."""
-    given = {"config": arguments.config, "model": arguments.model, "state-dir": arguments.state_dir}
-    return [f"--{name}={value}" for name, value in given.items() if value]
 
 
 def worker_is_installed() -> bool:
     return all(find_spec(name) for name in ("torch", "transformers", "pypdfium2"))
 
 
+def training_encoder(
+    layer2: str | None, settings: Settings, base: Bundle | None
+) -> "Encoder | None":
+    if layer2 is None and not worker_is_installed():
+        warn("training layer 1 alone; the second layer needs milterguard[worker]")
+    elif layer2 != "off":
+        from milterguard.worker.encoder import Encoder
+
+        chosen = settings.layer2
+        name = chosen.encoder or (base.head.encoder if base and base.head else DEFAULT_ENCODER)
+        return Encoder(name, chosen.device, chosen.precision)
+    return None
+
+
 @contextmanager
-def open_scanner(bundle: Bundle, settings: Settings, layer2: str) -> Iterator[Scanner]:
+def open_scanner(
+    bundle: Bundle, settings: Settings, layer2: str, reports: Reports | None = None
+) -> Iterator[Scanner]:
     if layer2 != "local":
-        yield Scanner(bundle, settings, pool_for(settings) if layer2 == "pool" else None)
+        yield Scanner(bundle, settings, pool_for(settings) if layer2 == "pool" else None, reports)
         return
     from milterguard.worker.service import Service
 
     patient = replace(settings, layer2=replace(settings.layer2, timeout_ms=_PATIENT_MS))
     with closing(Service(bundle, settings.layer2)) as service:
-        yield Scanner(bundle, patient, service)
+        yield Scanner(bundle, patient, service, reports)

@@ -5,12 +5,12 @@ import threading
 from argparse import Namespace
 from contextlib import closing
 
-from milterguard.cli.wiring import settings_from
+from milterguard.cli.options import settings_from
 from milterguard.config import Settings, SocketAddress
 from milterguard.config.loading import SYSTEM_FILE
 from milterguard.errors import MilterguardError
-from milterguard.log import configure_logging, log
-from milterguard.models.store import MANIFEST, STARTER, load_bundle
+from milterguard.log import log
+from milterguard.models.registry import serving_bundle, serving_stamp
 from milterguard.sockets import listening
 
 WATCH_INTERVAL_S = 1.0
@@ -19,7 +19,7 @@ MAX_READERS = 4
 
 def run(arguments: Namespace) -> int:
     settings = settings_from(arguments)
-    configure_logging(settings.log_format)
+    log.format = settings.log_format
     # A supervisor's blocked signals are inherited.
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     stop, reload = threading.Event(), threading.Event()
@@ -39,13 +39,13 @@ def run(arguments: Namespace) -> int:
                 reload.clear()
                 try:
                     current = settings_from(arguments)
-                    service.switch_to(load_bundle(current.model))
+                    service.switch_to(serving_bundle(current))
                     log.info("worker-reloaded", model=service.bundle.id)
                 except MilterguardError as error:
                     log.error("reload-refused", problem=str(error))
 
     readers = min(MAX_READERS, len(os.sched_getaffinity(0)))
-    with closing(Service(load_bundle(settings.model), settings.layer2, readers)) as service:
+    with closing(Service(serving_bundle(settings), settings.layer2, readers)) as service:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: stop.set())
         threading.Thread(target=follow_model, args=(service,), daemon=True).start()
@@ -54,8 +54,8 @@ def run(arguments: Namespace) -> int:
         if settings.layer2.nats.url:
             asyncio.run(NatsServer(service, settings.layer2).serve(stop))
         else:
-            with listening(SocketAddress(settings.worker_socket), 0o600, None) as listener:
-                log.info("worker-ready", socket=settings.worker_socket, model=service.bundle.id)
+            with listening(SocketAddress(settings.local_worker), 0o600, None) as listener:
+                log.info("worker-ready", socket=settings.local_worker, model=service.bundle.id)
                 serve_unix(service, listener, stop)
     return 0
 
@@ -66,7 +66,7 @@ def _end_with_stdin() -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _model_stamp(arguments: Namespace, settings: Settings) -> list[int]:
+def _model_stamp(arguments: Namespace, settings: Settings) -> tuple[int, ...]:
     """Changes when the model, or the file that names it, is replaced."""
-    files = ((settings.model or STARTER) / MANIFEST, arguments.config or SYSTEM_FILE)
-    return [file.stat().st_mtime_ns if file.exists() else 0 for file in files]
+    file = arguments.config or SYSTEM_FILE
+    return (*serving_stamp(settings), file.stat().st_mtime_ns if file.exists() else 0)

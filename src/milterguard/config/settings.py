@@ -100,10 +100,17 @@ class Layer2:
 
 
 @dataclass(frozen=True)
+class Retrain:
+    maildirs: tuple[Path, ...] = _setting((), values.path)
+    folders: tuple[Path, ...] = _setting((), values.path)
+
+
+@dataclass(frozen=True)
 class Settings:
     socket: SocketAddress | None = _setting(None, values.socket_address)
     socket_mode: int = _setting(0o660, values.file_mode)
     socket_group: str | None = _setting(None, str)
+    worker_socket: Path | None = _setting(None, values.path)
     processes: int | None = _setting(None, values.whole_number(1, 256))
     state_dir: Path = field(default_factory=_default_state_dir, metadata={"read": values.path})
     model: Path | None = _setting(None, values.path)
@@ -114,6 +121,8 @@ class Settings:
     trusted_networks: tuple[Network, ...] = _setting((), values.network)
     trusted_auth_servers: tuple[str, ...] = _setting((), values.server_id)
     log_format: str = _setting("logfmt", values.choice("logfmt", "json"))
+    keep_reports_days: int = _setting(180, values.whole_number(1, 3_650))
+    retrain: Retrain = field(default_factory=Retrain)
     layer2: Layer2 = field(default_factory=Layer2)
 
     @property
@@ -121,5 +130,5 @@ class Settings:
         return self.socket or SocketAddress(self.state_dir / "milter.sock")
 
     @property
-    def worker_socket(self) -> Path:
-        return self.state_dir / "worker.sock"
+    def local_worker(self) -> Path:
+        return self.worker_socket or self.state_dir / "worker.sock"

@@ -35,6 +35,7 @@ class StoredMail:
     raw: bytes
     label: str | None = None
     collection: str = ""  # the subfolder of a labelled folder that it lies in
+    is_report: bool = False  # known only from a report, and so no fair sample of the mail
 
     @property
     def place(self) -> str:
@@ -63,8 +64,13 @@ def read_files(files: Iterable[Path]) -> Iterator[StoredMail]:
     for file in files:
         try:
             yield from _read_file(file)
-        except _NotMailError:
-            print(f"skipped {str(file)!r}: not mail", file=sys.stderr)
+        except InputError as error:
+            if not file.exists():  # a mail server renames files as they are read
+                print(f"skipped {str(file)!r}: it has just been moved", file=sys.stderr)
+            elif isinstance(error, _NotMailError):
+                print(f"skipped {str(file)!r}: not mail", file=sys.stderr)
+            else:
+                raise
 
 
 def mail_files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
@@ -105,6 +111,8 @@ def _read_stream(source: str, stream: Any, single: bool) -> Iterator[StoredMail]
         lines = iter(partial(stream.readline, MAX_MESSAGE_BYTES + 1), b"")
         unmarked = (line.removeprefix(codecs.BOM_UTF8) for line in lines)
         first = next((line for line in unmarked if line.strip()), b"")
+        if not first:
+            raise _NotMailError(f"{source}: not a message or an mbox: it is empty")
         if first.startswith(b"From ") and not HEADER_LINE.match(first):
             if not single:
                 for index, raw in enumerate(split_mbox(chain([first], lines)), 1):
@@ -112,8 +120,7 @@ def _read_stream(source: str, stream: Any, single: bool) -> Iterator[StoredMail]
                 return
             first = b""
         elif not (single or HEADER_LINE.match(first)):
-            problem = "it starts with neither a header nor a From line" if first else "it is empty"
-            raise _NotMailError(f"{source}: not a message or an mbox: {problem}")
+            raise _NotMailError(f"{source}: not a message or an mbox: it starts with no header")
         raw = first + stream.read(io.DEFAULT_BUFFER_SIZE * 32)
         if stream.peek(1):  # asking for the limit at once would allocate it for every message
             raw += stream.read(MAX_MESSAGE_BYTES)

@@ -82,7 +82,7 @@ SIGNALS = {
     "dmarc-fail": Signal(2.5, "a trusted server reports a DMARC failure"),
     "spf-fail": Signal(1.0, "a trusted server reports an SPF failure"),
 }
-_VOUCHING = frozenset(
+VOUCHING = frozenset(
     {"name-fits-domain", "links-to-sender", "links-varied", "text-names-sender", "in-a-thread"}
 )
 
@@ -102,6 +102,6 @@ def signals_of(view: View, server_ids: Collection[str] = ()) -> frozenset[str]:
         *content_signals(view),
         *_authentication_signals(view, server_ids),
     }
-    if len(signals & _VOUCHING) < 2:
+    if len(signals & VOUCHING) < 2:
         signals.update(f"pitch-{name}" for name in pitches_in(f"{heading(view)} {view.opening}"))
     return frozenset(signals)

@@ -61,7 +61,8 @@ def pair_hashes(hashes: Hashes) -> Hashes:
 def _gram_hashes(data: bytes) -> Hashes:
     grams: Hashes = np.ndarray((len(data),), "<u4", data + b"   ", strides=(1,))
     mixed = grams * _GRAM_MIX
-    return mixed ^ (mixed >> np.uint32(15))
+    mixed ^= mixed >> np.uint32(15)
+    return mixed
 
 
 def _origin_tokens(view: View) -> list[tuple[str, int]]:

@@ -2,11 +2,9 @@
 
 import colorsys
 import re
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-MAX_RULES = 200  # each costs a search of the document
 MAX_STYLE_CHARS = 4_000
 OFF_SCREEN_PX = -500
 
@@ -19,11 +17,9 @@ _PROPERTIES = (
     "|(?:max-)?(?:height|width)|(?:margin-)?(?:left|top)|right|text-indent|clip|transform"
 )
 _DECLARATION = re.compile(rf"(?:^|;)\s*+({_PROPERTIES})\s*+:\s*+([^;!]*+)(!)?")
-_RELEVANT = re.compile(r"display|visibility|opacity|font|color|background|overflow|clip|-\d{3}")
-_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.DOTALL)
+COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.DOTALL)
 _LENGTH = re.compile(r"(-?(?:\d{1,9}(?:\.\d*+)?|\.\d++))([a-z%]*+)")
 _COLOUR = re.compile(r"#[0-9a-f]{3,8}\b|(?:rgb|hsl)a?\([^()]*+\)|[a-z]++")
-_EVERY_SCREEN = re.compile(r"@media\s+(?:only\s+)?(?:all|screen)")
 _PIXELS = {"pt": 4 / 3, "em": 16.0, "rem": 16.0, "%": 0.16, "in": 96.0, "cm": 38.0, "mm": 3.8}
 _NAMED = {
     "white": "ffffff", "snow": "fffafa", "ivory": "fffff0", "whitesmoke": "f5f5f5",
@@ -112,7 +108,7 @@ def _font_size(declared: dict[str, str]) -> tuple[float | None, float | None]:
 def parse_style(declarations: str) -> Style:
     declared: dict[str, str] = {}
     important: dict[str, str] = {}
-    for name, value, bang in _DECLARATION.findall(_COMMENT.sub("", declarations.lower())):
+    for name, value, bang in _DECLARATION.findall(COMMENT.sub("", declarations.lower())):
         (important if bang else declared)[name] = value.strip()
     declared |= important
     backdrop = declared.get("background-image", "") + declared.get("background", "")
@@ -128,25 +124,3 @@ def parse_style(declarations: str) -> Style:
         parse_colour(declared.get("color", "")),
         background,
     )
-
-
-def sheet_rules(sheet: str) -> Iterator[tuple[str, str]]:
-    """Selectors and declarations. Rules for some screens only are layout, not concealment."""
-    sheet = _COMMENT.sub("", sheet).replace("<!--", "").replace("-->", "")
-    open_blocks: list[str] = []
-    conditional = 0
-    for block in re.finditer(r"([^{}]*+)([{}]|\Z)", sheet):
-        text, brace = block.groups()
-        if brace == "{":
-            prelude = text.rpartition(";")[2].strip()
-            open_blocks.append(prelude)
-            conditional += _is_conditional(prelude)
-        elif open_blocks:
-            prelude = open_blocks.pop()
-            conditional -= _is_conditional(prelude)
-            if not conditional and not prelude.startswith("@") and _RELEVANT.search(text.lower()):
-                yield prelude, text[:MAX_STYLE_CHARS]
-
-
-def _is_conditional(prelude: str) -> bool:
-    return prelude.startswith("@") and not _EVERY_SCREEN.fullmatch(prelude.lower())

@@ -10,16 +10,16 @@ from itertools import islice
 from typing import NamedTuple
 from urllib.parse import urljoin
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
+from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from milterguard.message import css
 from milterguard.message.encodings import drop_invisible
 from milterguard.message.links import MAX_LINKS, clean_url
 from milterguard.message.model import Link
+from milterguard.message.stylesheet import Stylesheet
 
 MAX_TAGS = 10_000  # parsing time is quadratic in nesting
 MAX_REOPENED_TAGS = 500_000  # the parser clones every unclosed formatting tag into each block
-MAX_SELECTOR_CHARS = 500
 MIN_READABLE_PX = 3
 MIN_CONTRAST = 24  # summed over red, green and blue
 
@@ -33,7 +33,6 @@ _FORMATTING_TAG = re.compile(
     r"<(?:b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)(?=[\s/>])[^<>]*+>?", re.IGNORECASE
 )
 _TAG_BUT_ANCHOR = re.compile(r"<(?!/?a[\s>])/?[a-z][^<>]*+>?", re.IGNORECASE)
-_COSTLY_SELECTOR = re.compile(r"[:~+]")
 _LINK_BLUE = (0, 0, 238)
 
 
@@ -90,27 +89,6 @@ def _simplify(html: str, max_tags: int) -> str:
     return html
 
 
-def _sheet_declarations(tree: LexborHTMLParser) -> dict[int, str]:
-    """Each node's declarations from style sheets, the more specific last."""
-    sheet = "\n".join(node.text() for node in tree.tags("style"))
-    rules = sorted(
-        islice(css.sheet_rules(sheet), css.MAX_RULES),
-        key=lambda rule: (rule[0].count("#"), "." in rule[0] or "[" in rule[0]),
-    )
-    declared: dict[int, str] = {}
-    for selectors, declarations in rules:
-        plain = ",".join(
-            selector
-            for selector in selectors[:MAX_SELECTOR_CHARS].split(",")
-            if not _COSTLY_SELECTOR.search(selector) and len(selector.split()) <= 3
-        )
-        with suppress(SelectolaxError):  # a browser skips a rule that it cannot parse, too
-            for node in tree.css(plain) if plain else ():
-                so_far = declared.get(node.mem_id, "")
-                declared[node.mem_id] = f"{so_far};{declarations}"[-css.MAX_STYLE_CHARS :]
-    return declared
-
-
 def _attribute_declarations(tag: str, attributes: dict[str, str | None]) -> str:
     """Presentational attributes, rewritten as the CSS that they stand for."""
     declared = "display:none;" if "hidden" in attributes or tag in _NEVER_SHOWN else ""
@@ -134,7 +112,7 @@ class _Reader:
         self.page = Page()
         self.seen: list[str] = []
         self.unseen: list[str] = []
-        self._sheet = _sheet_declarations(tree)
+        self._sheet = Stylesheet("\n".join(node.text() for node in tree.tags("style"))) or None
         self._base = ""
         self._looks: dict[tuple[_Look, str, bool], _Look] = {}
 
@@ -146,6 +124,8 @@ class _Reader:
         while node is not None or stack:
             if node is None:
                 parent, tag, outer, href, start, images = stack.pop()
+                if self._sheet is not None:
+                    self._sheet.leave()
                 if href:
                     self._add_link(href, "".join(seen[start : start + 50]), look, images)
                 if tag in _BLOCKS and not look.removed:
@@ -159,22 +139,21 @@ class _Reader:
                 attributes = node.attributes
                 href = attributes.get("href") if tag in ("a", "area") else None
                 stack.append((node, tag, look, href, len(seen), self.page.images))
-                look = self._enter(node, tag, attributes, look, bool(href))
+                look = self._enter(tag, attributes, look, bool(href))
                 node = node.first_child
                 continue
             node = node.next
 
     def _enter(
         self,
-        node: LexborNode,
         tag: str,
         attributes: dict[str, str | None],
         look: _Look,
         is_link: bool,
     ) -> _Look:
         declared = _attribute_declarations(tag, attributes)
-        if self._sheet:
-            declared += self._sheet.get(node.mem_id, "")
+        if self._sheet is not None:
+            declared += self._sheet.enter(tag, attributes)
         if inline := attributes.get("style"):
             declared += ";" + inline[-css.MAX_STYLE_CHARS :]
         if declared or is_link:

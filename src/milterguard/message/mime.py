@@ -74,7 +74,9 @@ class _Parser:
         if part.content_type.startswith("multipart/"):
             spans = self._split(raw, start, end, part.parameters.get("boundary", b""))
             inner = "message/rfc822" if part.content_type == "multipart/digest" else "text/plain"
-            part.children = [self.part(raw, *span, depth + 1, inner) for span in spans]
+            for span in spans:
+                part.children.append(self.part(raw, *span, depth + 1, inner))
+                part.children[-1].fields.clear()  # only a message's own are read again
             if spans:
                 return part
             self.defects.add(Defect.BOUNDARY_MISSING)

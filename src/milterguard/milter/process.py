@@ -6,6 +6,7 @@ the supervisor's death.
 """
 
 import os
+import select
 import socket
 import threading
 import time
@@ -13,12 +14,13 @@ from collections.abc import Callable
 
 import Milter
 
-from milterguard.errors import MilterguardError
+from milterguard.errors import MilterguardError, StateError
 from milterguard.log import describe_bug, log
 from milterguard.milter.session import Session, Shared
 from milterguard.scan import Scanner
 
 DRAIN_TIMEOUT_S = 30.0
+FLUSH_INTERVAL_S = 2.0
 QUIET_S = 0.2  # libmilter writes a reply only after the callback has returned
 IDLE_CONNECTION_TIMEOUT_S = 7_200
 
@@ -32,20 +34,42 @@ def _run_libmilter(descriptor: int) -> None:
 
 
 def run_process(
-    listener: socket.socket, control: int, scanner: Scanner, load: Callable[[], Scanner]
+    listener: socket.socket,
+    control: int,
+    scanner: Scanner,
+    load: Callable[[], Scanner],
+    keeps_counts: bool,
 ) -> None:
     shared = Shared(scanner)
     Milter.factory = lambda: Session(shared)
     Milter.set_flags(Milter.ADDHDRS | Milter.CHGHDRS | Milter.QUARANTINE)
     Milter.set_exception_policy(Milter.CONTINUE)  # any other stalls a no-reply callback
     threading.Thread(target=_run_libmilter, args=(listener.fileno(),), daemon=True).start()
-    while os.read(control, 64):
-        try:
-            old, shared.scanner = shared.scanner, load()
-            old.retire()
-        except MilterguardError as error:
-            log.error("reload-refused", problem=str(error))
+    while True:
+        if select.select([control], [], [], FLUSH_INTERVAL_S)[0]:
+            if not os.read(control, 64):
+                break
+            _reload(shared, load)
+        if keeps_counts:
+            _flush_counts(shared)
     _drain(listener, shared)
+    if keeps_counts:
+        _flush_counts(shared)
+
+
+def _reload(shared: Shared, load: Callable[[], Scanner]) -> None:
+    try:
+        old, shared.scanner = shared.scanner, load()
+        old.retire()
+    except MilterguardError as error:
+        log.error("reload-refused", problem=str(error))
+
+
+def _flush_counts(shared: Shared) -> None:
+    try:
+        shared.tally.flush(shared.scanner.settings.state_dir)
+    except StateError as error:
+        log.warning("counts-lost", problem=str(error))
 
 
 def _drain(listener: socket.socket, shared: Shared) -> None:

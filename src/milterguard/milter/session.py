@@ -16,6 +16,7 @@ import Milter
 
 from milterguard.config import Settings
 from milterguard.errors import LimitError
+from milterguard.feedback.activity import Cell, Tally
 from milterguard.log import describe_bug, log
 from milterguard.message.mime import MAX_MESSAGE_BYTES, TOO_LARGE
 from milterguard.policy.headers import OUR_HEADERS, Header, unscanned_headers, verdict_headers
@@ -30,6 +31,7 @@ class Shared:
     """What the connections of one process have in common."""
 
     scanner: Scanner
+    tally: Tally = field(default_factory=Tally)
     busy: set[object] = field(default_factory=set)  # the sessions that are inside a message
 
 
@@ -127,10 +129,13 @@ class Session(Milter.Base):  # type: ignore[misc]
             self._replace_headers([])
             return Milter.CONTINUE, {"action": "skip", "reasons": exemption}
         try:
-            verdict = scanner.scan(self.incoming.raw())
+            measured = scanner.measure(self.incoming.raw())
         except LimitError as error:
             self.setreply("552", "5.3.4", str(error))
             return Milter.REJECT, {"action": "refuse", "reasons": str(error)}
+        verdict = scanner.judge(measured)
+        band = scanner.bands.of(measured.layer1_log_odds if measured else verdict.score)
+        self._shared.tally.add(Cell(scanner.bands.name, verdict.action.value, band))
         self._replace_headers(verdict_headers(verdict))
         if verdict.action is Action.QUARANTINE:
             self.quarantine(f"milterguard: {verdict.kind}, score {verdict.score:.1f}")

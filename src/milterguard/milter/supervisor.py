@@ -1,7 +1,7 @@
 """Owns the socket and the signals, and keeps the milter processes and a local worker running.
 
 It has no threads and never calls libmilter, so it can fork safely, and the processes share the
-model's memory. HUP reloads; TERM and INT let messages in progress finish.
+model's memory. HUP or a new model reloads; TERM and INT let messages in progress finish.
 """
 
 import os
@@ -15,6 +15,7 @@ from contextlib import suppress
 from milterguard.errors import MilterguardError
 from milterguard.log import describe_bug, log
 from milterguard.milter.process import DRAIN_TIMEOUT_S, run_process
+from milterguard.models.registry import serving_stamp
 from milterguard.scan import Scanner
 from milterguard.sockets import listening
 
@@ -61,9 +62,12 @@ class _LocalWorker:
 
 
 class Supervisor:
-    def __init__(self, load: Callable[[], Scanner], worker_command: Sequence[str] | None) -> None:
-        self._load = load
+    def __init__(
+        self, load: Callable[[], Scanner], worker_command: Sequence[str] | None, keeps_counts: bool
+    ) -> None:
+        self._load, self._keeps_counts = load, keeps_counts
         self.scanner = load()
+        self._stamp = serving_stamp(self.scanner.settings)
         self._worker = _LocalWorker(worker_command) if worker_command else None
         self._controls: dict[int, int] = {}  # process id to its pipe
 
@@ -83,7 +87,8 @@ class Supervisor:
                 received = signal.sigtimedwait(_SIGNALS, 1.0)
                 if received and received.si_signo in (signal.SIGTERM, signal.SIGINT):
                     break
-                if received and received.si_signo == signal.SIGHUP:
+                stamp, self._stamp = self._stamp, serving_stamp(self.scanner.settings)
+                if stamp != self._stamp or (received and received.si_signo == signal.SIGHUP):
                     self._reload()
                 for process, status in self._reap():
                     log.error("process-ended", pid=process, status=status, effect="replacing it")
@@ -106,7 +111,7 @@ class Supervisor:
                 os.close(pipe)
             if self._worker:
                 self._worker.close_pipe()
-            run_process(listener, reading, self.scanner, self._load)
+            run_process(listener, reading, self.scanner, self._load, self._keeps_counts)
         except BaseException as error:
             log.error("milter-failed", error=describe_bug(error))
             os._exit(1)
@@ -119,6 +124,8 @@ class Supervisor:
             log.error("reload-refused", problem=str(error), effect="the old settings stay in force")
             return
         old, self.scanner = self.scanner.settings, scanner
+        if (old.model, old.state_dir) != (scanner.settings.model, scanner.settings.state_dir):
+            self._stamp = serving_stamp(scanner.settings)
         for name in _FIXED_AT_START:
             if getattr(old, name) != getattr(scanner.settings, name):
                 log.warning("restart-needed", setting=name.removeprefix("milter_"))

@@ -13,7 +13,7 @@ from milterguard.config import Settings
 from milterguard.models.head import Head, Network
 from milterguard.models.layer1 import Layer1, TextMember, TextModel
 from milterguard.policy.budgets import Calibration, HamScores
-from milterguard.policy.verdict import Policy
+from milterguard.policy.verdict import NEVER_UNSURE, Policy
 
 Arrays = dict[str, NDArray[Any]]
 Document = dict[str, Any]
@@ -36,7 +36,8 @@ class Bundle:
         return digest.hexdigest()[:12]
 
     def policy(self, settings: Settings) -> Policy:
-        return Policy(self.calibration, settings.budgets, settings.thresholds)
+        unsure = self.head.unsure if self.head else NEVER_UNSURE
+        return Policy(self.calibration, settings.budgets, settings.thresholds, unsure)
 
 
 def _encode_text(model: TextModel, name: str, arrays: Arrays) -> float:

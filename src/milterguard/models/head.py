@@ -46,6 +46,11 @@ class Head:
     band_centres: tuple[float, ...]  # where layer 1 is unsure of direct mail, and of list mail
     band_radius: float
 
+    @property
+    def unsure(self) -> tuple[tuple[float, float], ...]:
+        radius = self.band_radius
+        return tuple((centre - radius, centre + radius) for centre in self.band_centres)
+
     def is_unsure(self, layer1_log_odds: float, through_list: bool) -> bool:
         return abs(layer1_log_odds - self.band_centres[through_list]) < self.band_radius
 

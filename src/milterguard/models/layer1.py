@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from milterguard.features import Features, View
+from milterguard.features.extract import Features
 from milterguard.features.tokens import (
     COLUMNS,
     WINDOWS,
@@ -19,7 +19,7 @@ from milterguard.features.tokens import (
     pair_hashes,
     words_of,
 )
-from milterguard.features.view import heading
+from milterguard.features.view import View, heading
 
 Floats = NDArray[np.float64]
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from milterguard.errors import ModelError
-from milterguard.features import FEATURE_VERSION
+from milterguard.features.extract import FEATURE_VERSION
 from milterguard.models.bundle import Bundle, Document, decode, encode
 
 FORMAT_VERSION = 1
@@ -91,8 +91,8 @@ def save_bundle(bundle: Bundle, folder: Path) -> None:
     }
     manifest["checksum"] = _checksum(manifest)
     try:
-        _write_whole(folder / _array_file(manifest), buffer.getvalue())
-        _write_whole(folder / MANIFEST, json.dumps(manifest, indent=1).encode() + b"\n")
+        write_whole(folder / _array_file(manifest), buffer.getvalue())
+        write_whole(folder / MANIFEST, json.dumps(manifest, indent=1).encode() + b"\n")
         for path in folder.glob("arrays-*.npz"):
             if path.name != _array_file(manifest):
                 path.unlink()
@@ -100,7 +100,7 @@ def save_bundle(bundle: Bundle, folder: Path) -> None:
         raise ModelError(f"{folder}: cannot write the model: {error.strerror}") from None
 
 
-def _write_whole(target: Path, data: bytes) -> None:
+def write_whole(target: Path, data: bytes) -> None:
     partial = target.with_name(f"{_PARTIAL}{os.getpid()}")
     try:
         with partial.open("wb") as file:

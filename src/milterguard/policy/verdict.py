@@ -1,7 +1,7 @@
 """The policy in force, and the verdicts that it gives."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -33,6 +33,15 @@ class Verdict:
     model: str
     reasons: tuple[str, ...]
 
+    def as_reported(self, label: str) -> "Verdict":
+        """One user's word moves a near-copy to the other side of tagging, and no further."""
+        changed = replace(self, kind=label, reasons=(f"reported-{label}", *self.reasons))
+        if label == "ham":
+            return replace(changed, action=Action.ACCEPT, score=min(self.score, TAG_SCORE - 1))
+        if self.action is Action.ACCEPT:
+            return replace(changed, action=Action.TAG, score=TAG_SCORE)
+        return changed
+
 
 def probability_of(log_odds: float) -> float:
     return 0.5 * (1 + math.tanh(log_odds / 2))
@@ -52,15 +61,20 @@ class Case(NamedTuple):
 _CASES = [Case(layer, through_list) for layer in (1, 2) for through_list in (False, True)]
 
 
-def _cut(sample: HamScores, layer: int, budget: float, confidence: float) -> float:
-    """Layer 1 answers to both bounds, so the budget holds whether the pool is there or away."""
-    own = (sample.layer1, sample.cascade) if layer == 1 else (sample.cascade,)
-    cuts = (threshold_for(scores, budget, confidence) for scores in own if scores is not None)
-    return max(cuts, default=math.inf)
+# For direct mail and for list mail, the log-odds between which layer 1 passes mail on.
+Unsure = tuple[tuple[float, float], ...]
+NEVER_UNSURE = ((0.0, 0.0), (0.0, 0.0))
 
 
 class Policy:
-    def __init__(self, calibration: Calibration, budgets: Budgets, raw: Thresholds) -> None:
+    def __init__(
+        self,
+        calibration: Calibration,
+        budgets: Budgets,
+        raw: Thresholds,
+        unsure: Unsure = NEVER_UNSURE,
+    ) -> None:
+        self._unsure = unsure
         self._calibration, self._budgets, self._raw = calibration, budgets, raw
         self.ham = len(calibration.ham.layer1)
         self._tag = self._thresholds(budgets.tag, raw.tag)
@@ -76,18 +90,28 @@ class Policy:
         if raw:
             return dict.fromkeys(_CASES, _log_odds(raw))
         confidence, routes = self._budgets.confidence, self._calibration.routes
-        cuts = {
-            case: _cut(self._calibration.ham, case.layer, budget, confidence) for case in _CASES
-        }
+        cuts = {case: self._cut(self._calibration.ham, case, budget, confidence) for case in _CASES}
         if not routes:
             return cuts
         confidence = (1 + confidence) / 2  # two bounds must hold at once
         own = {
-            case: _cut(routes[case.through_list], case.layer, budget, confidence) for case in _CASES
+            case: self._cut(routes[case.through_list], case, budget, confidence) for case in _CASES
         }
         if all(len(route.layer1) >= ham_needed(budget, confidence) for route in routes):
             return own
         return {case: max(cuts[case], own[case]) for case in _CASES}
+
+    def _cut(self, sample: HamScores, case: Case, budget: float, confidence: float) -> float:
+        alone = threshold_for(sample.layer1, budget, confidence)
+        if sample.cascade is None:
+            return alone
+        cascade = threshold_for(sample.cascade, budget, confidence)
+        if case.layer == 2:
+            return cascade
+        # The mail that layer 1 settles is part of the cascade, so it answers to both bounds.
+        # Within the unsure band it settles none, and there its own bound is enough.
+        low, high = self._unsure[case.through_list]
+        return alone if low < alone and cascade < high else max(alone, cascade)
 
     def tag_threshold(self, case: Case) -> float:
         return self._tag[case]

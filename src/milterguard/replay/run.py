@@ -1,7 +1,7 @@
 """Drives a replay over several connections, and sums up what happened."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -14,18 +14,22 @@ FAILURES = ("unscanned", "deferred", "lost")
 
 
 def replay(
-    mail: Iterable[StoredMail], send: Send, connections: int
-) -> Iterator[tuple[StoredMail, Outcome]]:
-    """In the archive's order, reading only a little ahead."""
-    pending: deque[tuple[StoredMail, Future[Outcome]]] = deque()
+    mail: Iterable[StoredMail], routes: Sequence[Send], connections: int
+) -> Iterator[tuple[StoredMail, list[Outcome]]]:
+    """Each message's outcome on every route, in the archive's order, reading a little ahead."""
+    pending: deque[tuple[StoredMail, list[Future[Outcome]]]] = deque()
+
+    def oldest() -> tuple[StoredMail, list[Outcome]]:
+        stored, outcomes = pending.popleft()
+        return stored, [outcome.result() for outcome in outcomes]
+
     with ThreadPoolExecutor(connections) as threads:
         for number, stored in enumerate(mail, 1):
-            pending.append((stored, threads.submit(send, stored.raw, number)))
+            pending.append((stored, [threads.submit(send, stored.raw, number) for send in routes]))
             if len(pending) >= 4 * connections:
-                oldest, outcome = pending.popleft()
-                yield oldest, outcome.result()
-        for stored, outcome in pending:
-            yield stored, outcome.result()
+                yield oldest()
+        while pending:
+            yield oldest()
 
 
 @dataclass

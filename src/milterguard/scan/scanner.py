@@ -3,11 +3,16 @@
 from typing import NamedTuple
 
 from milterguard.config import Settings
-from milterguard.errors import ConfigError
-from milterguard.features import features_of, view_of
+from milterguard.errors import ConfigError, StateError
+from milterguard.features.extract import features_of
+from milterguard.features.view import View, view_of
+from milterguard.feedback.matching import reported_label
+from milterguard.feedback.reports import Reports
+from milterguard.log import log
 from milterguard.message import read_message
 from milterguard.models.bundle import Bundle
 from milterguard.models.reasons import strongest_reasons
+from milterguard.policy.drift import Bands
 from milterguard.policy.verdict import Action, Case, Verdict, probability_of
 from milterguard.pool.protocol import Assessment, Request, SecondLayer
 from milterguard.pool.unix import UnixPool
@@ -22,12 +27,13 @@ class Measured(NamedTuple):
     layer1_log_odds: float
     case: Case
     assessment: Assessment
+    reported: str | None
     fallback: str | None = None
 
 
 def pool_for(settings: Settings) -> SecondLayer:
     if not settings.layer2.nats.url:
-        return UnixPool(settings.worker_socket)
+        return UnixPool(settings.local_worker)
     try:
         from milterguard.pool.nats import NatsPool
     except ModuleNotFoundError:
@@ -38,10 +44,17 @@ def pool_for(settings: Settings) -> SecondLayer:
 class Scanner:
     """Immutable, so threads share one and a reload swaps it whole."""
 
-    def __init__(self, bundle: Bundle, settings: Settings, second: SecondLayer | None) -> None:
+    def __init__(
+        self,
+        bundle: Bundle,
+        settings: Settings,
+        second: SecondLayer | None,
+        reports: Reports | None = None,
+    ) -> None:
         self.bundle, self.settings = bundle, settings
         self.policy = bundle.policy(settings)
-        self._second = second
+        self.bands = Bands(bundle.calibration.ham.layer1)
+        self._second, self._reports = second, reports
         self._request = Request(
             bundle.id, settings.layer2.timeout_ms, settings.trusted_auth_servers
         )
@@ -59,7 +72,7 @@ class Scanner:
         view = view_of(message)
         features = features_of(view, self.settings.trusted_auth_servers)
         parts = layer1.parts(features)
-        fallback = None
+        reported, fallback = self._reported(view, features.signals), None
         if (
             self._second
             and head
@@ -67,22 +80,31 @@ class Scanner:
         ):
             reply = self._second.assess(self._request, raw)
             if isinstance(reply, Assessment):
-                return Measured(parts.total, Case(2, view.through_list), reply)
+                return Measured(parts.total, Case(2, view.through_list), reply, reported)
             fallback = reply.value
         evidence = [*layer1.weighed_signals(features.signals), ("wording", parts.text)]
         is_phish = layer1.phish_margin(features.tokens) > 0
         assessment = Assessment(parts.total, is_phish, strongest_reasons(evidence))
-        return Measured(parts.total, Case(1, view.through_list), assessment, fallback)
+        return Measured(parts.total, Case(1, view.through_list), assessment, reported, fallback)
+
+    def _reported(self, view: View, signals: frozenset[str]) -> str | None:
+        try:
+            return reported_label(self._reports, view, signals) if self._reports else None
+        except StateError as error:
+            log.error("reports-unreadable", problem=str(error), effect="the model decides alone")
+            return None
 
     def scan(self, raw: bytes) -> Verdict:
-        measured = self.measure(raw)
+        return self.judge(self.measure(raw))
+
+    def judge(self, measured: Measured | None) -> Verdict:
         if measured is None:
             return Verdict(
                 Action.QUARANTINE, GTUBE_SCORE, 1.0, "spam", 1, self.bundle.id, ("gtube",)
             )
         found = measured.assessment
         action, score = self.policy.judge(found.log_odds, measured.case)
-        return Verdict(
+        verdict = Verdict(
             action=action,
             score=score,
             probability=probability_of(found.log_odds),
@@ -91,3 +113,4 @@ class Scanner:
             model=self.bundle.id,
             reasons=(*found.reasons, measured.fallback) if measured.fallback else found.reasons,
         )
+        return verdict.as_reported(measured.reported) if measured.reported else verdict

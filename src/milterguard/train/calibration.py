@@ -7,7 +7,7 @@ import numpy as np
 
 from milterguard.corpus import StoredMail
 from milterguard.errors import InputError, LimitError, ModelError
-from milterguard.features import view_of
+from milterguard.features.view import view_of
 from milterguard.message import read_message
 from milterguard.models.bundle import Bundle
 from milterguard.policy.budgets import Calibration, HamScores, Scores

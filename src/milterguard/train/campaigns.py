@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from milterguard.features import View
 from milterguard.features.tokens import Hashes, hash_words, pair_hashes, words_of
+from milterguard.features.view import View
 
 BANDS, ROWS = 16, 3
 MIN_SIMILARITY = 0.6  # the share of three-word runs that two messages of a campaign have in common

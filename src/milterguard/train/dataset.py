@@ -1,21 +1,24 @@
 """Labelled mail made ready for fitting, in memory that does not grow with the archive."""
 
+import copy
 import random
 import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from milterguard.corpus import StoredMail
+from milterguard.corpus.dates import arrival_of
 from milterguard.errors import LimitError
-from milterguard.features import Features, View, features_of, view_of
 from milterguard.features.domains import describe_host
-from milterguard.features.tokens import Tokens, tokens_of
-from milterguard.features.view import MAX_TEXT_CHARS
+from milterguard.features.extract import Features, features_of
+from milterguard.features.tokens import Hashes, Tokens, tokens_of
+from milterguard.features.view import MAX_TEXT_CHARS, View, view_of
 from milterguard.message import read_message
 from milterguard.progress import track
 from milterguard.scan.scanner import GTUBE
@@ -44,6 +47,8 @@ class Example:
     has_files: bool
     has_real_sender: bool
     through_list: bool
+    is_report: bool
+    arrival: float
     span: tuple[int, int]  # where its bytes lie in the spool
 
     @property
@@ -66,8 +71,7 @@ class Dataset:
         self.server_ids = server_ids
         self.seen: Counter[str] = Counter()
         self.left_out: list[str] = []
-        self.examples: list[Example] = []
-        sketches = []
+        examples, sketches = [], []
         chance = random.Random(0)
         genuine: list[str] = []
         for stored, span in track(self._sample(mail), "Extracting features"):
@@ -76,8 +80,19 @@ class Dataset:
                     genuine.append(view.text)
                 padding = chance.choices(genuine, k=4) if genuine else []
                 padding = padding if chance.random() < PADDED_SHARE else []
-                self.examples.append(self._example(stored, span, view, " ".join(padding)))
+                examples.append(self._example(stored, span, view, " ".join(padding)))
                 sketches.append(sketch_of(view))
+        self._arrange(examples, sketches)
+
+    def subset(self, chosen: Flags) -> "Dataset":
+        """It shares this dataset's spool."""
+        part = copy.copy(self)
+        part._arrange(list(compress(self.examples, chosen)), list(compress(self._sketches, chosen)))
+        return part
+
+    def _arrange(self, examples: list[Example], sketches: list[Hashes]) -> None:
+        self.examples, self._sketches = examples, sketches
+        self.is_ordinary: Flags = np.array([not example.is_report for example in examples], bool)
         self.campaigns = campaigns_of(sketches)
         self.labels = np.array([example.label for example in self.examples], str)
         self.is_junk: Flags = self.labels != "ham"
@@ -161,5 +176,7 @@ class Dataset:
             has_files=bool(view.message.files),
             has_real_sender=_has_real_sender(view),
             through_list=view.through_list,
+            is_report=stored.is_report,
+            arrival=arrival_of(view.message),
             span=span,
         )

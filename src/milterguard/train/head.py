@@ -12,7 +12,7 @@ from milterguard.attachments.findings import FINDINGS
 from milterguard.attachments.sandbox import Sandbox
 from milterguard.config import Settings
 from milterguard.corpus import LABELS
-from milterguard.features import view_of
+from milterguard.features.view import view_of
 from milterguard.message import read_message
 from milterguard.models.head import Head, Network, Vectors
 from milterguard.models.layer1 import Floats, Parts
@@ -28,6 +28,7 @@ from milterguard.worker.reading import Reading, read_closely
 
 MAX_FITTED = 6_000  # messages that the network learns from; encoding is most of training's time
 MAX_BAND_RADIUS = 7.0  # beyond this layer 1 is sure, however much room the setting leaves
+BAND_FILL = 0.7  # later mail is less familiar than training mail, and more of it will be unsure
 HIDDEN_UNITS = 128
 MIN_STEPS = 500
 
@@ -38,9 +39,9 @@ _BASE_PRIOR = Prior(0.6, 0.2)
 
 
 def band_radius(distances: Floats, share: float) -> float:
-    """The widest band that holds at most `share` of mail at these distances from its centre."""
+    """A band for at most `share` of mail like that at these distances from its centre."""
     ordered = np.sort([*distances, MAX_BAND_RADIUS])
-    return min(float(ordered[int(share * len(distances))]), MAX_BAND_RADIUS)
+    return min(float(ordered[int(BAND_FILL * share * len(distances))]), MAX_BAND_RADIUS)
 
 
 def _network_sample(dataset: Dataset) -> Flags:

@@ -48,7 +48,10 @@ class Trained:
 
 
 def require_enough(dataset: Dataset) -> None:
-    for name, side in (("ham", ~dataset.is_junk), ("spam or phish", dataset.is_junk)):
+    for name, side in (
+        ("ham", ~dataset.is_junk & dataset.is_ordinary),
+        ("spam or phish", dataset.is_junk),
+    ):
         if (distinct := len(np.unique(dataset.campaigns[side]))) < MIN_CAMPAIGNS:
             raise InputError(
                 f"training needs at least {MIN_CAMPAIGNS} distinct messages of {name}; "
@@ -74,7 +77,7 @@ def sample_of(
 
 def calibration_of(dataset: Dataset, first: Floats, cascade: Floats | None) -> Calibration:
     """A mixture of collections is no site's mail: its lists would flatter a common threshold."""
-    ham = ~dataset.is_junk
+    ham = ~dataset.is_junk & dataset.is_ordinary  # reported ham is mostly our mistakes
     listed = ham & [example.through_list for example in dataset.examples]
     direct = ham & [not example.is_conversation for example in dataset.examples]
     routes: tuple[HamScores, ...] = ()
@@ -84,6 +87,14 @@ def calibration_of(dataset: Dataset, first: Floats, cascade: Floats | None) -> C
             sample_of(dataset, first, cascade, listed, MAX_OBSERVATIONS_OF_A_LIST),
         )
     return Calibration(sample_of(dataset, first, cascade, ham), True, routes)
+
+
+def _newest(dataset: Dataset, rows: Flags) -> float:
+    """Retraining compares models only on mail that arrived after this."""
+    return max(
+        (dataset.examples[row].arrival for row in np.flatnonzero(rows & dataset.is_ordinary)),
+        default=0.0,
+    )
 
 
 def train(
@@ -108,6 +119,10 @@ def train(
     about = {
         "trained": date.today().isoformat(),
         "messages": {str(label): int((dataset.labels == label).sum()) for label in dataset.seen},
+        "newest": {
+            "ham": _newest(dataset, ~dataset.is_junk),
+            "junk": _newest(dataset, dataset.is_junk),
+        },
         "built_on": base.id if base else None,
     }
     bundle = Bundle(layer1.model, head, calibrate(dataset, first, cascade), about)

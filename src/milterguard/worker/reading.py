@@ -4,9 +4,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from milterguard.attachments.findings import Opened
-from milterguard.features import Features, View, features_of, lures
+from milterguard.features import lures
 from milterguard.features.domains import describe_host
-from milterguard.features.view import encoder_text, heading, with_attachments
+from milterguard.features.extract import Features, features_of
+from milterguard.features.view import View, encoder_text, heading, with_attachments
 from milterguard.message.links import split_url
 from milterguard.models.layer1 import Layer1, Parts
 

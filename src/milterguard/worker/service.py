@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from milterguard.attachments.sandbox import Sandbox
 from milterguard.config import Layer2
 from milterguard.errors import ModelError
-from milterguard.features import view_of
+from milterguard.features.view import view_of
 from milterguard.log import describe_bug, log
 from milterguard.message import read_message
 from milterguard.models.bundle import Bundle

@@ -1,0 +1,41 @@
+from argparse import Namespace
+from pathlib import Path
+
+from milterguard.cli.options import settings_from
+from milterguard.cli.output import say, warn
+from milterguard.corpus import LABELS, read_mail
+from milterguard.errors import InputError, LimitError
+from milterguard.feedback.reports import Reports
+
+
+def run(arguments: Namespace) -> int:
+    words: list[str] = arguments.words
+    label = words[0] if words and words[0] in LABELS else None
+    paths = [Path(word) for word in words[bool(label) :]] or [Path("-")]
+    if not (label or arguments.forget):
+        raise InputError("say what the message is: learn spam, learn ham or learn phish")
+    reports = Reports(settings_from(arguments))
+    if arguments.all:
+        if not arguments.forget or words:
+            raise InputError("--all goes with --forget alone")
+        say(f"Forgot {reports.forget_all():,} reports.")
+        return 0
+    status = 0
+    for path in paths:
+        found = False
+        for mail in read_mail(path):
+            found = True
+            try:
+                if label and not arguments.forget:
+                    earlier = reports.add(mail.raw, label)
+                    was = f", no longer as {earlier}" if earlier not in (None, label) else ""
+                    say(f"{mail.place}: learned as {label}{was}")
+                else:
+                    outcome = "forgotten" if reports.forget(mail.raw) else "was not reported"
+                    say(f"{mail.place}: {outcome}")
+            except LimitError as error:
+                warn(f"{mail.place}: refused: {error}")
+                status = 1
+        if not found:
+            raise InputError(f"{path}: holds no mail")
+    return status

@@ -1,0 +1,92 @@
+"""Builds a challenger without the newest mail, and tries it against the serving model there."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from scipy.stats import binom
+
+from milterguard.corpus import StoredMail
+from milterguard.errors import LimitError
+from milterguard.features.view import view_of
+from milterguard.feedback.fingerprint import identity_of
+from milterguard.feedback.reports import Reports, our_action
+from milterguard.message import read_message
+from milterguard.models.bundle import Bundle
+from milterguard.policy.verdict import Action
+from milterguard.progress import track
+from milterguard.scan import Scanner
+from milterguard.train.dataset import Dataset, Indices
+
+HELD_OUT_SHARE = 0.25
+MAX_HELD_OUT = {"ham": 300, "junk": 100}  # what is held out is not learned until the next time
+MIN_HELD_OUT = 10
+
+
+@dataclass(frozen=True)
+class Result:
+    false_positives: int
+    ham: int
+    caught: int
+    junk: int
+
+
+def _is_unconfirmed(mail: StoredMail, action: str) -> bool:
+    """Unread, and lying where our verdict put it: its label is no more than that verdict."""
+    path = Path(mail.source)
+    unread = path.parent.name in ("cur", "new") and "S" not in path.name.partition(":2,")[2]
+    return unread and action == ("accept" if mail.label == "ham" else "tag")
+
+
+def with_reports(mail: Iterable[StoredMail], reports: Reports) -> Iterator[StoredMail]:
+    """The site's mail, relabelled by its reports, then the reported mail that it lacks."""
+    labels = reports.labels()
+    missing = set(labels)
+    for stored in mail:
+        try:
+            message = read_message(stored.raw)
+        except LimitError:
+            continue
+        identity = identity_of(view_of(message)) if labels else ""
+        if identity in labels:
+            missing.discard(identity)
+            yield replace(stored, label=labels[identity])
+        elif not _is_unconfirmed(stored, our_action(message)):
+            yield stored
+    for identity, raw in reports.messages(sorted(missing)):
+        yield StoredMail(f"report {identity}", None, raw, labels[identity], is_report=True)
+
+
+def newest_rows(dataset: Dataset, serving: Bundle) -> dict[str, Indices]:
+    """For each class, its newest ordinary mail, none of which the serving model was fitted on."""
+    arrivals = np.array([example.arrival for example in dataset.examples])
+    newest = {}
+    for name, side in (("ham", ~dataset.is_junk), ("junk", dataset.is_junk)):
+        rows = np.flatnonzero(side & dataset.is_ordinary)
+        count = min(MAX_HELD_OUT[name], int(HELD_OUT_SHARE * len(rows)))
+        rows = rows[np.argsort(-arrivals[rows], kind="stable")][:count]
+        seen_until = serving.about.get("newest", {}).get(name, 0)
+        newest[name] = rows[(arrivals[rows] > seen_until) | (arrivals[rows] == 0)]
+    return newest
+
+
+def without(dataset: Dataset, rows: Indices) -> Dataset:
+    """The rest of the mail, less the held-out messages' near-copies."""
+    return dataset.subset(~np.isin(dataset.campaigns, dataset.campaigns[rows]))
+
+
+def try_on(scanner: Scanner, dataset: Dataset, newest: dict[str, Indices]) -> Result:
+    def flagged(name: str) -> int:
+        raws = (dataset.raw(dataset.examples[row].span) for row in track(newest[name], "Comparing"))
+        return sum(scanner.scan(raw).action is not Action.ACCEPT for raw in raws)
+
+    return Result(flagged("ham"), len(newest["ham"]), flagged("junk"), len(newest["junk"]))
+
+
+def objection(challenger: Result, serving: Result, budget: float) -> str | None:
+    if challenger.false_positives > binom.ppf(0.95, challenger.ham, budget):
+        return f"it tags more ham than the budget of {100 * budget:g}% and chance can explain"
+    if challenger.caught < serving.caught:
+        return "it catches less junk than the serving model"
+    return None
