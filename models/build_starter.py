@@ -86,7 +86,7 @@ def main(corpus: Path) -> None:
         encoder = Encoder(DEFAULT_ENCODER)
         trained = train(dataset, settings, None, encoder, on_commercial_ham, whole_collections=True)
     about = trained.bundle.about | {"is_starter": True, "newest": {}}  # it has seen no site's mail
-    save_bundle(replace(trained.bundle, about=about), STARTER)
+    save_bundle(replace(trained.bundle, about=about, fitted=frozenset()), STARTER)
     card = HERE / "README.md"
     tables = f"<!-- figures -->\n{figures(dataset, trained, settings)}\n<!-- end -->"
     card.write_text(re.sub(r"(?s)<!-- figures -->.*<!-- end -->", tables, card.read_text()))

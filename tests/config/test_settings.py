@@ -64,6 +64,7 @@ def test_socket_is_read_in_either_mtas_spelling(load, written):
         ("on_error: accept\non_error: tempfail", "on_error: set twice; remove line 2"),
         ("on_error: reject", "on_error: expected one of accept, tempfail"),
         ("budgets:\n\ttag: 1%", "line 2: not valid YAML"),
+        ("budgets:\n  tag:\xa01%\n  confidence: 90%", "no-break spaces"),
         ("trusted_networks: [lan]", "trusted_networks: expected an address or a network"),
         (
             "layer2: {nats: {url: 'tls://mq.example'}}",

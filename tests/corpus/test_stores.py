@@ -36,6 +36,7 @@ def test_body_line_starting_with_from_stays_in_its_message(form):
         lzma.compress,
         lambda data: b"\xef\xbb\xbf\n" + data,
         lambda data: data.replace(b"\n", b"\r\n"),
+        lambda data: data.replace(b"\n", b"\r"),
         lambda data: data.replace(b"\n\nFrom ", b"\nFrom "),
         lambda data: data.replace(b"a@b.test", b"-").replace(b" 2025", b" +0000 2025"),
     ],

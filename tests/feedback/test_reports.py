@@ -70,7 +70,7 @@ def test_reported_junk_is_tagged_when_it_returns(reports, scan, returned):
 @pytest.mark.parametrize("sender", [BANK, "Fern Bank <a@b.example>"])
 def test_reported_phish_spares_the_notice_that_it_imitates(reports, scan, sender):
     reports.add(notice(sender=sender), "spam")
-    assert scan(GENUINE).action == "accept"
+    assert scan(GENUINE).action == scan(notice(link="", sender="a@c.example")).action == "accept"
     assert scan(notice("Hi,", "https://third.example/", sender)).action == "tag"
 
 
@@ -78,6 +78,11 @@ def test_colleague_may_quote_reported_junk(reports, scan):
     reports.add(notice(), "spam")
     quoting = mail(f"Is this real?\n> {NOTICE}", "Re: Your statement", In_Reply_To="<1@b.example>")
     assert scan(quoting).action == "accept"
+
+
+def test_reported_bounce_condemns_no_other_servers(reports, scan):
+    reports.add(notice(link="", sender="mailer-daemon@b.example"), "spam")
+    assert scan(notice(link="", sender="mailer-daemon@c.example")).action == "accept"
 
 
 def test_few_words_condemn_no_other_sender(reports, scan):

@@ -73,6 +73,14 @@ def test_copies_of_one_message_calibrate_nothing(scanner):
         calibrate(scanner, stored("ham", [HAM] * 3_000))
 
 
+def test_training_mail_cannot_calibrate_its_own_model():
+    with Dataset(site(40, 20)) as dataset:
+        scanner = Scanner(train(dataset, Settings(), None, None).bundle, Settings(), None)
+    bundle, left_out = calibrate(scanner, stored("ham", synthetic(False, 55)))
+    assert len(bundle.calibration.ham.layer1) == 15
+    assert left_out[0].startswith("40 messages that the model was trained on")
+
+
 def test_large_archive_is_sampled(monkeypatch):
     monkeypatch.setattr(dataset_module, "MAX_PER_LABEL", 20)
     with Dataset(site(100, 15)) as dataset:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from milterguard.cli.output import warn
 from milterguard.config import Settings
 from milterguard.config.settings import DEFAULT_ENCODER
+from milterguard.errors import ModelError
 from milterguard.feedback.reports import Reports
 from milterguard.models.bundle import Bundle
 from milterguard.scan import Scanner, pool_for
@@ -33,7 +34,10 @@ def training_encoder(
 
         chosen = settings.layer2
         name = chosen.encoder or (base.head.encoder if base and base.head else DEFAULT_ENCODER)
-        return Encoder(name, chosen.device, chosen.precision)
+        try:
+            return Encoder(name, chosen.device, chosen.precision)
+        except ModelError as error:
+            raise ModelError(f"{error} --layer2 off trains layer 1 alone.") from None
     return None
 
 

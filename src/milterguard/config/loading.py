@@ -33,6 +33,8 @@ def _read_file(file: Path) -> Settings:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+        if error.problem_mark and "\xa0" in (error.problem_mark.buffer or ""):
+            hint = "; the file holds no-break spaces, so retype them as plain ones"
         raise ConfigError(f"{file}: line {line}: not valid YAML: {error.problem}{hint}") from None
     except yaml.YAMLError:
         raise ConfigError(f"{file}: not readable as text; save it as UTF-8") from None

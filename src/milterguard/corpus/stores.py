@@ -113,6 +113,10 @@ def _read_stream(source: str, stream: Any, single: bool) -> Iterator[StoredMail]
         first = next((line for line in unmarked if line.strip()), b"")
         if not first:
             raise _NotMailError(f"{source}: not a message or an mbox: it is empty")
+        if b"\r" in first and b"\n" not in first:  # its lines end in CR alone
+            rewritten = io.BufferedReader(io.BytesIO(first.replace(b"\r", b"\n") + stream.read()))
+            yield from _read_stream(source, rewritten, single)
+            return
         if first.startswith(b"From ") and not HEADER_LINE.match(first):
             if not single:
                 for index, raw in enumerate(split_mbox(chain([first], lines)), 1):
@@ -124,8 +128,6 @@ def _read_stream(source: str, stream: Any, single: bool) -> Iterator[StoredMail]
         raw = first + stream.read(io.DEFAULT_BUFFER_SIZE * 32)
         if stream.peek(1):  # asking for the limit at once would allocate it for every message
             raw += stream.read(MAX_MESSAGE_BYTES)
-        if b"\r" in first and b"\n" not in raw:
-            raw = raw.replace(b"\r", b"\n")
         yield StoredMail(source, None, raw)
     except (EOFError, zlib.error, lzma.LZMAError) as error:
         raise InputError(f"{source}: the compressed file is damaged: {error}") from None

@@ -15,7 +15,7 @@ _GENERIC_WORDS = frozenset(
     "the and for von der mail email news info team support service services admin online shop "
     "store noreply reply account customer com net org".split()
 )
-_BOUNCE_SENDERS = ("mailer-daemon", "postmaster")
+_SERVER_NAME = re.compile("daemon|postmaster|mail delivery", re.IGNORECASE)
 _DEPARTMENT = re.compile(
     r"\b(?:support|service|admin\w*|helpdesk|security|billing|payments?|accounts?|team|department|"
     r"bank|banco|banque|notifications?|rewards?|webmail|server|delivery|kundenservice|suporte|"
@@ -35,15 +35,21 @@ def _name_fits(name: str, host: Host) -> bool:
     )
 
 
+def is_mail_server(view: View) -> bool:
+    if view.sender.host:
+        return view.sender.local_part in ("mailer-daemon", "postmaster")
+    return bool(_SERVER_NAME.search(view.name))
+
+
 def sender_signals(view: View) -> Iterator[str]:
     if not view.sender.host:
-        if view.name and not re.search("daemon|postmaster|mail delivery", view.name.lower()):
+        if view.name and not is_mail_server(view):
             yield "sender-malformed"
         return
     host = describe_host(view.sender.host)
     name = plain_letters(view.name)
     yield from _address_signals(view, host)
-    if view.sender.local_part not in _BOUNCE_SENDERS:
+    if not is_mail_server(view):
         yield from _name_signals(name, host)
     if view.reply_to.host and view.reply_to.address != view.sender.address:
         reply = describe_host(view.reply_to.host)

@@ -7,6 +7,7 @@ must not carry over to the other; what tells them apart is who sent it and where
 from collections.abc import Collection
 
 from milterguard.features.domains import describe_host
+from milterguard.features.sender_signals import is_mail_server
 from milterguard.features.signals import SIGNALS, VOUCHING
 from milterguard.features.view import View
 from milterguard.feedback.fingerprint import Fingerprint, fingerprint_of, identity_of
@@ -51,6 +52,11 @@ def _foreign_sites(fingerprint: Fingerprint) -> set[str]:
     }
 
 
+def _is_bounce(view: View) -> bool:
+    is_report = b"multipart/report" in view.message.header("content-type").lower()
+    return is_report or is_mail_server(view)
+
+
 def _carries_over(report: Report, new: Fingerprint, view: View, signals: Collection[str]) -> bool:
     old = report.fingerprint
     same_sender = _sender_domain(old) == _sender_domain(new)
@@ -61,8 +67,11 @@ def _carries_over(report: Report, new: Fingerprint, view: View, signals: Collect
         return same_sender and same_hosts and not (view.message.files or "dmarc-fail" in signals)
     if "in-a-thread" in signals and not same_sender:
         return False  # somebody quotes it
-    if old.is_brief and old.sender != new.sender and not old_sites & new_sites:
+    says_little = old.is_brief or _is_bounce(view)  # every server's bounces read alike
+    if says_little and old.sender != new.sender and not old_sites & new_sites:
         return False
+    if old_sites and not new.link_hosts and not same_sender:
+        return False  # the same words without the link that was their point
     if any(SIGNALS[name].prior >= ALARMING_PRIOR for name in signals if "pitch" not in name):
         return True
     if same_sender:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -24,7 +24,8 @@ class Bundle:
     layer1: Layer1
     head: Head | None
     calibration: Calibration
-    about: Document = field(default_factory=dict)
+    about: Document
+    fitted: frozenset[int] = frozenset()  # digests of its training mail, which cannot test it
 
     @cached_property
     def id(self) -> str:
@@ -91,6 +92,8 @@ def encode(bundle: Bundle) -> tuple[Document, Arrays]:
         arrays[f"ham{index}.layer1"] = sample.layer1
         if sample.cascade is not None:
             arrays[f"ham{index}.cascade"] = sample.cascade
+    if bundle.fitted:
+        arrays["fitted"] = np.array(sorted(bundle.fitted), np.uint32)
     return document | {"about": bundle.about}, arrays
 
 
@@ -119,4 +122,5 @@ def decode(document: Document, arrays: Arrays) -> Bundle:
         for index in range(1 + document["calibration"]["routes"])
     )
     calibration = Calibration(ham, document["calibration"]["site"], tuple(routes))
-    return Bundle(layer1, head, calibration, document["about"])
+    fitted = frozenset(map(int, arrays.get("fitted", ())))
+    return Bundle(layer1, head, calibration, document["about"], fitted)

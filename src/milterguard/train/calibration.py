@@ -13,7 +13,7 @@ from milterguard.models.bundle import Bundle
 from milterguard.policy.budgets import Calibration, HamScores, Scores
 from milterguard.progress import track
 from milterguard.scan import Scanner
-from milterguard.train.campaigns import campaigns_of, sketch_of
+from milterguard.train.campaigns import campaigns_of, digest_of, sketch_of
 
 MIN_CAMPAIGNS = 10
 
@@ -38,8 +38,13 @@ def ham_scores(
 def calibrate(scanner: Scanner, ham: Iterable[StoredMail]) -> tuple[Bundle, list[str]]:
     """The scanner's bundle with thresholds from this ham, and the messages that were left out."""
     scores, sketches, left_out = [], [], []
+    familiar = 0
     for mail in track(ham, "Scoring ham"):
         try:
+            sketch = sketch_of(view_of(read_message(mail.raw)))
+            if digest_of(sketch) in scanner.bundle.fitted:
+                familiar += 1
+                continue
             measured = scanner.measure(mail.raw)
         except LimitError as error:
             left_out.append(f"{mail.place}: {error}")
@@ -50,11 +55,14 @@ def calibrate(scanner: Scanner, ham: Iterable[StoredMail]) -> tuple[Bundle, list
             raise ModelError(f"{mail.place}: the second layer did not answer ({measured.fallback})")
         else:
             scores.append((measured.layer1_log_odds, measured.assessment.log_odds))
-            sketches.append(sketch_of(view_of(read_message(mail.raw))))
+            sketches.append(sketch)
+    if familiar:
+        left_out.append(f"{familiar:,} messages that the model was trained on, and would flatter")
     campaigns = campaigns_of(sketches)
     if (distinct := len(np.unique(campaigns))) < MIN_CAMPAIGNS:
         raise InputError(
-            f"calibration needs at least {MIN_CAMPAIGNS} distinct ham messages; found {distinct}"
+            f"calibration needs at least {MIN_CAMPAIGNS} distinct ham messages that the model "
+            f"was not trained on; found {distinct}"
         )
     layer1, cascade = np.array(scores).T
     sample = ham_scores(layer1, cascade if scanner.bundle.head else None, distinct)

@@ -1,6 +1,7 @@
 """Groups copies and near-copies by MinHash, so that none is counted twice or split across folds."""
 
 from collections.abc import Sequence
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,10 @@ def sketch_of(view: View) -> Hashes:
     runs = pair_hashes(hashes)[:-1] * np.uint32(0x9E3779B1) + hashes[2:]
     sketch: Hashes = (_MULTIPLIERS * (runs ^ (runs >> np.uint32(16)))).min(axis=1)
     return sketch
+
+
+def digest_of(sketch: Hashes) -> int:
+    return crc32(sketch.tobytes())
 
 
 def campaigns_of(sketches: Sequence[Hashes]) -> NDArray[np.int64]:

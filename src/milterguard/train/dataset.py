@@ -22,7 +22,7 @@ from milterguard.features.view import MAX_TEXT_CHARS, View, view_of
 from milterguard.message import read_message
 from milterguard.progress import track
 from milterguard.scan.scanner import GTUBE
-from milterguard.train.campaigns import campaigns_of, sketch_of
+from milterguard.train.campaigns import campaigns_of, digest_of, sketch_of
 from milterguard.train.languages import guess_language
 
 MAX_PER_LABEL = 20_000  # past this, a uniform sample is used
@@ -93,6 +93,7 @@ class Dataset:
     def _arrange(self, examples: list[Example], sketches: list[Hashes]) -> None:
         self.examples, self._sketches = examples, sketches
         self.is_ordinary: Flags = np.array([not example.is_report for example in examples], bool)
+        self.digests = list(map(digest_of, sketches))
         self.campaigns = campaigns_of(sketches)
         self.labels = np.array([example.label for example in self.examples], str)
         self.is_junk: Flags = self.labels != "ham"

@@ -116,13 +116,16 @@ def fit_head(
     inputs = np.zeros((len(dataset), 4))
     for fold, model in zip(track(folds, "Fitting the head"), layer1.fold_models, strict=True):
         network = network_for(fold.fitted)
-        for row in fold.held_out[escalated[fold.held_out]].tolist():
+        for row in np.intersect1d(fold.held_out, rows).tolist():
             inherited = base.meaning(vectors[row])[0] if base else 0.0
             inputs[row] = *readings[row].worst(model)[0], network.read(vectors[row])[0], inherited
-    rows = np.flatnonzero(escalated)
+    # Fitted beyond the band too, where the range of scores shows what each input is worth.
     priors = [_TEXT_PRIOR, _SIGNAL_PRIOR, _NETWORK_PRIOR, _BASE_PRIOR]
-    weights = dataset.balancing_weights(np.arange(len(dataset)))
-    fitted, bias = fit_logistic(inputs[rows], dataset.is_junk[rows], weights[rows], priors)
+    weights = dataset.balancing_weights(rows)
+    fitted, bias = fit_logistic(inputs[rows], dataset.is_junk[rows], weights, priors)
+    if (unsure := escalated & ~has_files).any():
+        # The head reorders unsure mail, but must not move all of it past the mail around it.
+        bias = float(np.mean(first[unsure] - inputs[unsure] @ fitted))
     text_weight, signal_weight, network_weight, base_weight = fitted.tolist()
     head = Head(
         encoder=encoder.name,
@@ -144,7 +147,7 @@ def fit_head(
             network_weights=(network_weight, *inherited_weights),
         )
     cascade = first.copy()
-    for row in rows.tolist():
+    for row in np.flatnonzero(escalated).tolist():
         meaning = float(inputs[row, 2:] @ fitted[2:])
         cascade[row] = head.log_odds(Parts(*inputs[row, :2]), meaning, readings[row].findings)
     return head, cascade

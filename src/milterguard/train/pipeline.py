@@ -125,5 +125,7 @@ def train(
         },
         "built_on": base.id if base else None,
     }
-    bundle = Bundle(layer1.model, head, calibrate(dataset, first, cascade), about)
+    bundle = Bundle(
+        layer1.model, head, calibrate(dataset, first, cascade), about, frozenset(dataset.digests)
+    )
     return Trained(bundle, first, cascade)

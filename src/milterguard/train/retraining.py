@@ -61,13 +61,14 @@ def with_reports(mail: Iterable[StoredMail], reports: Reports) -> Iterator[Store
 def newest_rows(dataset: Dataset, serving: Bundle) -> dict[str, Indices]:
     """For each class, its newest ordinary mail, none of which the serving model was fitted on."""
     arrivals = np.array([example.arrival for example in dataset.examples])
-    newest = {}
+    digests, newest = np.array(dataset.digests), {}
     for name, side in (("ham", ~dataset.is_junk), ("junk", dataset.is_junk)):
         rows = np.flatnonzero(side & dataset.is_ordinary)
         count = min(MAX_HELD_OUT[name], int(HELD_OUT_SHARE * len(rows)))
         rows = rows[np.argsort(-arrivals[rows], kind="stable")][:count]
         seen_until = serving.about.get("newest", {}).get(name, 0)
-        newest[name] = rows[(arrivals[rows] > seen_until) | (arrivals[rows] == 0)]
+        is_new = (arrivals[rows] > seen_until) | (arrivals[rows] == 0)
+        newest[name] = rows[is_new & ~np.isin(digests[rows], list(serving.fitted))]
     return newest
 
 
