@@ -30,7 +30,7 @@ def test_released_state_opens_whole(stored, tmp_path, monkeypatch):
     assert bundle.id == expected["id"]
     tokens = tokens_of(view_of(read_message(raw)))
     assert bundle.layer1.text_log_odds(tokens) == pytest.approx(expected["text"], abs=1e-4)
-    assert bundle.head.meaning(np.ones_like(bundle.head.probe))[0] == pytest.approx(
+    assert bundle.head.meaning(np.ones_like(bundle.head.probe), False)[0] == pytest.approx(
         expected["meaning"], abs=1e-4
     )
     assert (

@@ -76,6 +76,8 @@ def test_copies_of_one_message_calibrate_nothing(scanner):
 def test_training_mail_cannot_calibrate_its_own_model():
     with Dataset(site(40, 20)) as dataset:
         scanner = Scanner(train(dataset, Settings(), None, None).bundle, Settings(), None)
+        with pytest.raises(InputError, match="was trained on 60 of these"):
+            train(dataset, Settings(), scanner.bundle, None)
     bundle, left_out = calibrate(scanner, stored("ham", synthetic(False, 55)))
     assert len(bundle.calibration.ham.layer1) == 15
     assert left_out[0].startswith("40 messages that the model was trained on")

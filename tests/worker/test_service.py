@@ -64,7 +64,9 @@ def test_runtimes_agree_closely_enough_to_share_thresholds(starter):
     for precision in ("int8", "float32"):
         encoder = Encoder(starter.head.encoder, "cpu", precision)
         assert encoder.matches(starter.head.probe)
-        meanings.append([starter.head.meaning(vector)[0] for vector in encoder.encode(TEXTS)])
+        meanings.append(
+            [starter.head.meaning(vector, False)[0] for vector in encoder.encode(TEXTS)]
+        )
     assert meanings[0] == pytest.approx(meanings[1], abs=0.2)
 
 

@@ -105,7 +105,7 @@ def _route(arguments: Namespace, stack: ExitStack) -> Send:
     if postfix is None:
         return partial(send_to_milter, address)
     sink = stack.enter_context(closing(Sink()))
-    postfix.start(
-        sink.port, str(SocketAddress(address.path.absolute()) if address.path else address)
-    )
+    if address.path:  # Postfix would read a relative path from its queue folder
+        address = SocketAddress(address.path.absolute())
+    postfix.start(sink.port, str(address))
     return partial(send_through_postfix, postfix, sink)

@@ -32,10 +32,8 @@ def run(arguments: Namespace) -> int:
     named = {label: getattr(arguments, label) for label in LABELS}
     folders, maildirs = arguments.folders, arguments.maildir
     if not (folders or maildirs or any(named.values())):
-        folders, maildirs = (
-            _expanded(settings.retrain.folders),
-            _expanded(settings.retrain.maildirs),
-        )
+        folders = _expanded(settings.retrain.folders)
+        maildirs = _expanded(settings.retrain.maildirs)
         if not (folders or maildirs):
             raise InputError(
                 "reports are mostly mistakes, so retraining needs ordinary mail too: "
@@ -65,26 +63,14 @@ def contest(
         layer2 = "off"
     encoder = training_encoder(layer2, settings, serving)
     older = retraining.without(dataset, np.concatenate(list(newest.values())))
-    challenger = train(
-        older, settings, None if fresh or was_fresh else load_bundle(None), encoder
-    ).bundle
+    base = None if fresh or was_fresh else load_bundle(None)
+    challenger = train(older, settings, base, encoder).bundle
     results = []
     for bundle in (challenger, serving):
-        with open_scanner(
-            bundle, settings, "local" if encoder and bundle.head else "off"
-        ) as scanner:
+        mode = "local" if encoder and bundle.head else "off"
+        with open_scanner(bundle, settings, mode) as scanner:
             results.append(retraining.try_on(scanner, dataset, newest))
-    rows = (
-        (
-            name,
-            describe_rate(result.false_positives, result.ham),
-            describe_rate(result.caught, result.junk),
-        )
-        for name, result in zip(("challenger", "serving"), results, strict=True)
-    )
-    print_table(
-        "On the newest mail, which neither has seen", ("Model", "False positives", "Caught"), rows
-    )
+    _print_results(results)
     registry = Registry(settings.state_dir)
     name = registry.add(challenger)
     if objection := retraining.objection(results[0], results[1], settings.budgets.tag):
@@ -95,3 +81,12 @@ def contest(
     for sentence in challenger.policy(settings).promise():
         say(sentence)
     warn_if_pinned(settings)
+
+
+def _print_results(results: list[retraining.Result]) -> None:
+    rows = (
+        (name, describe_rate(one.false_positives, one.ham), describe_rate(one.caught, one.junk))
+        for name, one in zip(("challenger", "serving"), results, strict=True)
+    )
+    columns = ("Model", "False positives", "Caught")
+    print_table("On the newest mail, which neither has seen", columns, rows)

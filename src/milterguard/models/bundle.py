@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from milterguard.config import Settings
-from milterguard.models.head import Head, Network
+from milterguard.models.head import Fusion, Head, Network
 from milterguard.models.layer1 import Layer1, TextMember, TextModel
 from milterguard.policy.budgets import Calibration, HamScores
 from milterguard.policy.verdict import NEVER_UNSURE, Policy
@@ -70,12 +70,8 @@ def _encode_weights(bundle: Bundle) -> tuple[Document, Arrays]:
     if head:
         document["head"] = {
             "encoder": head.encoder,
-            "network_weights": head.network_weights,
-            "text_weight": head.text_weight,
-            "signal_weight": head.signal_weight,
-            "bias": head.bias,
+            "fusions": [fusion._asdict() for fusion in head.fusions],
             "finding_weights": dict(head.finding_weights),
-            "band_centres": head.band_centres,
             "band_radius": head.band_radius,
         }
         arrays["probe"] = head.probe
@@ -111,12 +107,12 @@ def decode(document: Document, arrays: Arrays) -> Bundle:
     )
     head = None
     if stored := document["head"]:
+        fusions = tuple(Fusion(**fusion) for fusion in stored["fusions"])
         networks = tuple(
             Network(*(arrays[f"network{index}.{key}"] for key in Network._fields))
-            for index in range(len(stored["network_weights"]))
+            for index in range(len(fusions[0].network_weights))
         )
-        sequences = {key: tuple(stored[key]) for key in ("network_weights", "band_centres")}
-        head = Head(probe=arrays["probe"], networks=networks, **stored | sequences)
+        head = Head(probe=arrays["probe"], networks=networks, **stored | {"fusions": fusions})
     ham, *routes = (
         HamScores(arrays[f"ham{index}.layer1"], arrays.get(f"ham{index}.cascade"))
         for index in range(1 + document["calibration"]["routes"])

@@ -1,7 +1,7 @@
 """The fusion head: the encoder's vector, layer 1's parts and attachment findings to log-odds."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -33,35 +33,44 @@ class Network(NamedTuple):
         return junk.clip(-MAX_NETWORK_LOG_ODDS, MAX_NETWORK_LOG_ODDS), phish - spam
 
 
+class Fusion(NamedTuple):
+    """How the evidence is weighed for one route, around the log-odds where layer 1 is unsure."""
+
+    band_centre: float
+    text_weight: float
+    signal_weight: float
+    network_weights: Sequence[float]
+    bias: float
+
+
 @dataclass(frozen=True)
 class Head:
     encoder: str
     probe: Vectors  # the encoder's vector for a fixed sentence, by which it is recognised
     networks: tuple[Network, ...]
-    network_weights: tuple[float, ...]
-    text_weight: float
-    signal_weight: float
-    bias: float
+    fusions: tuple[Fusion, ...]  # for direct mail, then for list mail
     finding_weights: Mapping[str, float]
-    band_centres: tuple[float, ...]  # where layer 1 is unsure of direct mail, and of list mail
     band_radius: float
 
     @property
     def unsure(self) -> tuple[tuple[float, float], ...]:
         radius = self.band_radius
-        return tuple((centre - radius, centre + radius) for centre in self.band_centres)
+        return tuple((one.band_centre - radius, one.band_centre + radius) for one in self.fusions)
 
     def is_unsure(self, layer1_log_odds: float, through_list: bool) -> bool:
-        return abs(layer1_log_odds - self.band_centres[through_list]) < self.band_radius
+        return abs(layer1_log_odds - self.fusions[through_list].band_centre) < self.band_radius
 
-    def meaning(self, vector: Vectors) -> tuple[float, float]:
+    def meaning(self, vector: Vectors, through_list: bool) -> tuple[float, float]:
         """What the encoder adds to the log-odds of junk, and its log-odds of phish."""
-        readings = np.array([network.read(vector) for network in self.networks], float)
-        return float(readings[:, 0] @ self.network_weights), float(readings[:, 1].mean())
+        junk, phish = np.array([network.read(vector) for network in self.networks], float).T
+        return float(junk @ self.fusions[through_list].network_weights), float(phish.mean())
 
-    def log_odds(self, parts: Parts, meaning: float, findings: Collection[str]) -> float:
-        learned = self.text_weight * parts.text + self.signal_weight * parts.signals
-        learned += meaning + self.bias
+    def log_odds(
+        self, parts: Parts, meaning: float, findings: Collection[str], through_list: bool
+    ) -> float:
+        fusion = self.fusions[through_list]
+        learned = fusion.text_weight * parts.text + fusion.signal_weight * parts.signals
+        learned += meaning + fusion.bias
         if self.is_grave(findings):
             learned = max(learned, 0.0)
         return learned + math.fsum(self.finding_weights.get(name, 0.0) for name in findings)

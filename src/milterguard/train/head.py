@@ -3,7 +3,6 @@
 import math
 import warnings
 from contextlib import closing
-from dataclasses import replace
 
 import numpy as np
 from sklearn.neural_network import MLPClassifier
@@ -14,7 +13,7 @@ from milterguard.config import Settings
 from milterguard.corpus import LABELS
 from milterguard.features.view import view_of
 from milterguard.message import read_message
-from milterguard.models.head import Head, Network, Vectors
+from milterguard.models.head import Fusion, Head, Network, Vectors
 from milterguard.models.layer1 import Floats, Parts
 from milterguard.policy.verdict import Case, Policy
 from milterguard.progress import track
@@ -85,6 +84,17 @@ def fit_network(vectors: Vectors, labels: Indices, weights: Floats) -> Network:
     return Network(*(array.astype(np.float32) for array in arrays))
 
 
+def _fit_fusion(
+    dataset: Dataset, rows: Indices, inputs: Floats, first: Floats
+) -> tuple[Floats, float]:
+    """Weights for text, signals, the network and the base's networks, among unsure mail."""
+    priors = [_TEXT_PRIOR, _SIGNAL_PRIOR, _NETWORK_PRIOR, _BASE_PRIOR]
+    weights = dataset.balancing_weights(np.arange(len(dataset)))[rows]
+    fitted, _ = fit_logistic(inputs[rows], dataset.is_junk[rows], weights, priors)
+    # The head reorders unsure mail, but must not move all of it past the mail around it.
+    return fitted, float(np.mean(first[rows] - inputs[rows] @ fitted)) if len(rows) else 0.0
+
+
 def fit_head(
     dataset: Dataset,
     folds: list[Fold],
@@ -97,8 +107,9 @@ def fit_head(
     """The head, and every message's held-out log-odds under the whole cascade."""
     first = layer1.held_out_log_odds
     has_files = np.array([example.has_files for example in dataset.examples])
-    centres = tuple(policy.tag_threshold(Case(1, through_list)) for through_list in (False, True))
-    distances = np.abs(first - [centres[example.through_list] for example in dataset.examples])
+    routes = np.array([example.through_list for example in dataset.examples])
+    centres = [policy.tag_threshold(Case(1, through_list)) for through_list in (False, True)]
+    distances = np.abs(first - np.take(centres, routes))
     radius = band_radius(distances[~has_files], settings.layer2.escalate)
     escalated = has_files | (distances < radius)
     sampled = _network_sample(dataset)
@@ -117,37 +128,31 @@ def fit_head(
     for fold, model in zip(track(folds, "Fitting the head"), layer1.fold_models, strict=True):
         network = network_for(fold.fitted)
         for row in np.intersect1d(fold.held_out, rows).tolist():
-            inherited = base.meaning(vectors[row])[0] if base else 0.0
+            inherited = base.meaning(vectors[row], False)[0] if base else 0.0
             inputs[row] = *readings[row].worst(model)[0], network.read(vectors[row])[0], inherited
-    # Fitted beyond the band too, where the range of scores shows what each input is worth.
-    priors = [_TEXT_PRIOR, _SIGNAL_PRIOR, _NETWORK_PRIOR, _BASE_PRIOR]
-    weights = dataset.balancing_weights(rows)
-    fitted, bias = fit_logistic(inputs[rows], dataset.is_junk[rows], weights, priors)
-    if (unsure := escalated & ~has_files).any():
-        # The head reorders unsure mail, but must not move all of it past the mail around it.
-        bias = float(np.mean(first[unsure] - inputs[unsure] @ fitted))
-    text_weight, signal_weight, network_weight, base_weight = fitted.tolist()
+    fusions, fits = [], []
+    for through_list, centre in enumerate(centres):
+        # Junk takes any route, but each route has ham of its own that is hard in its own way.
+        comparable = dataset.is_junk | (routes == through_list) | (centres[0] == centres[1])
+        unsure = rows[(comparable & (np.abs(first - centre) < radius))[rows]]
+        fitted, bias = _fit_fusion(dataset, unsure, inputs, first)
+        text, signals, own, of_base = fitted.tolist()
+        of_networks = base.fusions[0].network_weights if base else ()
+        fusions.append(
+            Fusion(centre, text, signals, [own, *(of_base * w for w in of_networks)], bias)
+        )
+        fits.append(fitted)
     head = Head(
         encoder=encoder.name,
         probe=encoder.probe,
-        networks=(network_for(np.arange(len(dataset))),),
-        network_weights=(network_weight,),
-        text_weight=text_weight,
-        signal_weight=signal_weight,
-        bias=bias,
+        networks=(network_for(np.arange(len(dataset))), *(base.networks if base else ())),
+        fusions=tuple(fusions),
         finding_weights={name: finding.weight for name, finding in FINDINGS.items()},
-        band_centres=centres,
         band_radius=radius,
     )
-    if base:
-        inherited_weights = (weight * base_weight for weight in base.network_weights)
-        head = replace(
-            head,
-            networks=(*head.networks, *base.networks),
-            network_weights=(network_weight, *inherited_weights),
-        )
     cascade = first.copy()
     for row in np.flatnonzero(escalated).tolist():
-        meaning = float(inputs[row, 2:] @ fitted[2:])
-        cascade[row] = head.log_odds(Parts(*inputs[row, :2]), meaning, readings[row].findings)
+        route, parts = bool(routes[row]), Parts(*inputs[row, :2])
+        meaning = float(inputs[row, 2:] @ fits[route][2:])
+        cascade[row] = head.log_odds(parts, meaning, readings[row].findings, route)
     return head, cascade

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 # One sender's mail is much alike, so it says little more about the next sender than a few would.
 MAX_OBSERVATIONS_OF_A_COLLECTION = 25
 MAX_OBSERVATIONS_OF_A_LIST = 100  # it has many authors, but one subject
+MAX_SEEN = 0.05  # the share of training mail that the base may know; campaigns do recur
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,12 @@ def train(
 ) -> Trained:
     """Without an encoder, the bundle has layer 1 alone."""
     require_enough(dataset)
+    inherited = base.fitted if base else frozenset()
+    if (seen := sum(digest in inherited for digest in dataset.digests)) > MAX_SEEN * len(dataset):
+        raise InputError(
+            f"the model to build on was trained on {seen:,} of these messages, which would flatter "
+            "the thresholds; build on the starter, or use other mail"
+        )
     folds = folds_of(dataset, whole_collections)
     layer1 = fit_layer1(dataset, folds, base.layer1 if base else None)
     first, head, cascade = layer1.held_out_log_odds, None, None
@@ -126,6 +133,10 @@ def train(
         "built_on": base.id if base else None,
     }
     bundle = Bundle(
-        layer1.model, head, calibrate(dataset, first, cascade), about, frozenset(dataset.digests)
+        layer1.model,
+        head,
+        calibrate(dataset, first, cascade),
+        about,
+        inherited.union(dataset.digests),
     )
     return Trained(bundle, first, cascade)

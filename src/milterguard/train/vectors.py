@@ -19,7 +19,9 @@ TEXTS_PER_COMMIT = 128
 
 def cached_vectors(encoder: Encoder, texts: Sequence[str], state_dir: Path) -> Vectors:
     # The probe tells apart two encoders that have stood in one folder.
-    runtime = f"{encoder.precision} {MAX_TOKENS} {np.sign(encoder.probe[:64])} "
+    runtime = (
+        f"{encoder.precision} {MAX_TOKENS} {len(encoder.probe)} {np.sign(encoder.probe[:64])} "
+    )
     keys = [hashlib.sha256((runtime + text).encode(errors="replace")).digest() for text in texts]
     file = state_dir / CACHE_FILE
     try:

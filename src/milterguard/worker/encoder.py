@@ -99,11 +99,13 @@ class Encoder:
     def matches(self, probe: Vectors) -> bool:
         if probe.shape != self.probe.shape:
             return False
-        cosine = probe @ self.probe / np.linalg.norm(probe) / np.linalg.norm(self.probe)
+        # Only the means are compared: maxima are all positive, and so alike in any encoder.
+        theirs, ours = (vector[: len(vector) // 2] for vector in (probe, self.probe))
+        cosine = theirs @ ours / np.linalg.norm(theirs) / np.linalg.norm(ours)
         return bool(cosine >= MIN_PROBE_COSINE)
 
     def encode(self, texts: Sequence[str]) -> Vectors:
-        """The mean of each text's token vectors. Texts of like length share a batch."""
+        """The mean and maximum of each text's token vectors. Like lengths share a batch."""
         clean = [text.encode(errors="replace").decode() or "." for text in texts]
         ids = self._tokenizer(clean, truncation=True, max_length=MAX_TOKENS)["input_ids"]
         order = np.argsort([len(tokens) for tokens in ids], kind="stable")
@@ -119,6 +121,8 @@ class Encoder:
         padded = torch.tensor([row + [filler] * (width - len(row)) for row in ids])
         mask = (torch.arange(width) < torch.tensor([[len(row)] for row in ids])).to(self.device)
         states = self._model(input_ids=padded.to(self.device), attention_mask=mask.long())[0]
-        means = (states.float() * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
-        vectors: Vectors = means.cpu().numpy()
+        states, present = states.float(), mask[..., None]
+        means = (states * present).sum(1) / present.sum(1)
+        peaks = states.masked_fill(~present, -torch.inf).amax(1)
+        vectors: Vectors = torch.cat((means, peaks), 1).cpu().numpy()
         return vectors

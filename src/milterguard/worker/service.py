@@ -20,6 +20,7 @@ from milterguard.worker.encoder import Encoder
 from milterguard.worker.reading import read_closely
 
 MAX_QUEUED_BYTES = 256 * 1024 * 1024
+LOG_ODDS_A_MARGIN = 4.0  # puts the SVM's vote on the kind on the network's scale
 ATTACHMENT_SHARE = 0.6  # of a request's time; files not begun by then are judged by name
 
 
@@ -85,17 +86,17 @@ class Service:
         head, timeout_s = head_of(bundle), request.timeout_ms / 1000
         message = read_message(raw)
         opened = self._sandbox.open_all(message.files, started + ATTACHMENT_SHARE * timeout_s)
-        reading = read_closely(view_of(message), opened, request.trusted_auth_servers)
+        view = view_of(message)
+        reading = read_closely(view, opened, request.trusted_auth_servers)
         parts, features = reading.worst(bundle.layer1)
-        meaning, phish = head.meaning(
-            self._batcher.vector(reading.encoder_text, started + timeout_s)
-        )
+        vector = self._batcher.vector(reading.encoder_text, started + timeout_s)
+        meaning, phish = head.meaning(vector, view.through_list)
         findings = [(name, head.finding_weights.get(name, 0.0)) for name in reading.findings]
         evidence = [*bundle.layer1.weighed_signals(features.signals), *findings]
         return Assessment(
-            head.log_odds(parts, meaning, reading.findings),
+            head.log_odds(parts, meaning, reading.findings, view.through_list),
             head.is_grave(reading.findings)
-            or phish + 4 * bundle.layer1.phish_margin(features.tokens) > 0,
+            or phish + LOG_ODDS_A_MARGIN * bundle.layer1.phish_margin(features.tokens) > 0,
             strongest_reasons([*evidence, ("wording", parts.text), ("meaning", meaning)]),
         )
 
