@@ -1,7 +1,6 @@
 import json
 import sys
 from argparse import Namespace
-from dataclasses import asdict
 from itertools import chain
 
 from milterguard.cli.options import settings_from
@@ -49,7 +48,7 @@ def _scan(scanner: Scanner, stored: StoredMail, as_json: bool) -> int:
             print(json.dumps(place | {"action": "refused", "reasons": [str(error)]}))
         return 1
     if as_json:
-        print(json.dumps(place | asdict(verdict)))
+        print(json.dumps(place | vars(verdict)))
     else:
         score, reasons = f"{verdict.score:.2f}", ", ".join(verdict.reasons)
         say(

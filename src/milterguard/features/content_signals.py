@@ -46,9 +46,9 @@ def content_signals(view: View) -> Iterator[str]:
     yield from _concealment_signals(view)
     yield from _heading_signals(view)
     message = view.message
-    if _MERGE_FIELD.search(f"{view.name} {view.subject} {view.opening}") and message.is_html:
+    if message.is_html and _MERGE_FIELD.search(f"{view.name} {view.subject} {view.opening}"):
         yield "merge-field-left"
-    if _GREETS_ADDRESS.search(view.opening):
+    if "@" in view.opening and _GREETS_ADDRESS.search(view.opening):
         yield "greets-an-address"
     if sum(looks_random(token.lower()) for token in _TOKEN.findall(view.opening)) >= 4:
         yield "text-random"

@@ -52,6 +52,7 @@ def _suffixes() -> PublicSuffixList:
     return PublicSuffixList()
 
 
+@lru_cache(maxsize=16_384)
 def looks_random(word: str) -> bool:
     """Whether a lower-case word is likelier to come from a generator than from a person.
 

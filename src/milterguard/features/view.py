@@ -90,7 +90,10 @@ def _without_particulars(text: str) -> str:
     text = " ".join(text[: 2 * MAX_TEXT_CHARS].split())[: MAX_TEXT_CHARS + 500]
     if "@" in text:
         text = _ADDRESS.sub("@", text)
-    return _RULE.sub(r"\1\1", _REDACTION.sub("", text))
+    lower = text.lower()
+    if "redacted" in lower or "xxxxx" in lower or "█" in text:  # far cheaper than the pattern
+        text = _REDACTION.sub("", text)
+    return _RULE.sub(r"\1\1", text)
 
 
 def heading(view: View) -> str:

@@ -81,6 +81,8 @@ def decode_words(value: bytes, charset: str = "") -> str:
 
 def parse_parameters(value: bytes) -> tuple[str, dict[str, bytes]]:
     """The lower-case first token, and the parameters with RFC 2231 pieces joined as UTF-8."""
+    if not value:
+        return "", {}
     value = re.sub(rb";[;\s]++", b";", value)[:MAX_DECODED_BYTES]
     token = re.split(rb"[;\s(]", value.strip(), maxsplit=1)[0].strip(b'"')
     plain: dict[str, bytes] = {}
@@ -104,6 +106,8 @@ def parse_parameters(value: bytes) -> tuple[str, dict[str, bytes]]:
 
 def parse_address(value: bytes, charset: str = "") -> Address:
     """The first mailbox of a field. Its parts are found before decoding, as mail clients do."""
+    if not value:
+        return Address()
     written = value[:MAX_DECODED_BYTES].partition(b"\0")[0].decode("latin-1")
     angled = [match for match in _ANGLE_ADDRESS.finditer(written) if match[1] is not None]
     found = next((match for match in angled if "@" in match[1]), None)

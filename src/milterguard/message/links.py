@@ -9,8 +9,9 @@ from milterguard.message.model import Link
 MAX_LINKS = 1_000
 MAX_URL_CHARS = 4_096
 
+# Starting with a plain set lets the search skip ahead quickly.
 URL_IN_TEXT = re.compile(
-    r"""(?:[hH][tT][tT][pP][sS]?://|www\.)[^\s<>"\u3000-\u303f\uff08\uff09]++"""
+    r"""[hHw](?:(?<!w)(?i:ttps?)://|(?<=w)ww\.)[^\s<>"\u3000-\u303f\uff08\uff09]++"""
 )
 _WEB_URL = re.compile(r"(?:https?:|ftp:|(?=//)|(?=www\.))[/\\]*+([^/\\?#]*+)(.*)", re.I | re.S)
 _TABS_AND_NEWLINES = dict.fromkeys(map(ord, "\t\n\r"))

@@ -23,7 +23,7 @@ class Action(StrEnum):
     QUARANTINE = "quarantine"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Verdict:
     action: Action
     score: float

@@ -83,9 +83,11 @@ class Scanner:
                 return Measured(parts.total, Case(2, view.through_list), reply, reported)
             fallback = reply.value
         evidence = [*layer1.weighed_signals(features.signals), ("wording", parts.text)]
-        is_phish = layer1.phish_margin(features.tokens) > 0
+        case = Case(1, view.through_list)
+        is_junk = parts.total >= self.policy.tag_threshold(case)
+        is_phish = is_junk and layer1.phish_margin(features.tokens) > 0
         assessment = Assessment(parts.total, is_phish, strongest_reasons(evidence))
-        return Measured(parts.total, Case(1, view.through_list), assessment, reported, fallback)
+        return Measured(parts.total, case, assessment, reported, fallback)
 
     def _reported(self, view: View, signals: frozenset[str]) -> str | None:
         try:
