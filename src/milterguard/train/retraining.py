@@ -59,16 +59,20 @@ def with_reports(mail: Iterable[StoredMail], reports: Reports) -> Iterator[Store
 
 
 def newest_rows(dataset: Dataset, serving: Bundle) -> dict[str, Indices]:
-    """For each class, its newest ordinary mail, none of which the serving model was fitted on."""
+    """For each class, every other one of its newest ordinary messages that `serving` has not seen.
+
+    The challenger learns those in between. Kept from all new mail, it could never adapt to a new
+    kind of ham, and would be refused for the same mistakes as the model that it is to replace.
+    """
     arrivals = np.array([example.arrival for example in dataset.examples])
     digests, newest = np.array(dataset.digests), {}
     for name, side in (("ham", ~dataset.is_junk), ("junk", dataset.is_junk)):
         rows = np.flatnonzero(side & dataset.is_ordinary)
         count = min(MAX_HELD_OUT[name], int(HELD_OUT_SHARE * len(rows)))
-        rows = rows[np.argsort(-arrivals[rows], kind="stable")][:count]
+        rows = rows[np.argsort(-arrivals[rows], kind="stable")][: 2 * count]
         seen_until = serving.about.get("newest", {}).get(name, 0)
         is_new = (arrivals[rows] > seen_until) | (arrivals[rows] == 0)
-        newest[name] = rows[is_new & ~np.isin(digests[rows], list(serving.fitted))]
+        newest[name] = rows[is_new & ~np.isin(digests[rows], list(serving.fitted))][::2]
     return newest
 
 
