@@ -3,7 +3,7 @@
 import random
 from email.message import EmailMessage
 
-from milterguard.scan.scanner import GTUBE
+from milterguard.message.model import GTUBE
 
 
 def mail(

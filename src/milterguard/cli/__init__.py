@@ -12,9 +12,9 @@ from milterguard.errors import MilterguardError
 
 EXIT_PROBLEM = 2
 
-_EXTRA_OF_MODULE = {"sklearn": "train", "scipy": "train"} | dict.fromkeys(
-    ("torch", "transformers", "nats"), "worker"
-)
+_EXTRA_OF_MODULE = dict.fromkeys(
+    "sklearn scipy statsmodels xgboost lightgbm simplemma matplotlib jinja2".split(), "train"
+) | dict.fromkeys(("torch", "transformers", "nats"), "worker")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 from milterguard.config import values
 
 _PATH_HELP = "a message, - for standard input, an mbox (also compressed), a Maildir or a folder"
+_RECIPE_HELP = "default, stack-five, stack-boost, fusion, window-cnn, dual-layer, or a YAML file"
 _LAYER2_HELP = (
     "the second layer: off, local (run it here) or pool (ask a running worker, and fall back "
     "to layer 1); default: %(default)s"
@@ -140,18 +141,55 @@ def _add_layer2_fitting(command: argparse.ArgumentParser) -> None:
     )
 
 
-def _retrain(command: argparse.ArgumentParser) -> None:
+def _add_training_mail(command: argparse.ArgumentParser) -> None:
     command.add_argument(
-        "folders", type=Path, nargs="*", metavar="DIR", help="holds ham/, spam/ and perhaps phish/"
+        "folders",
+        type=Path,
+        nargs="*",
+        metavar="DIR",
+        help="holds ham/, spam/ and perhaps phish/; or a CSV file, or a TREC-style index",
     )
-    command.add_argument("--fresh", action="store_true", help="do not build on the starter")
     _add_layer2_fitting(command)
     _add_labelled_mail(command, "ham", "spam", "phish")
 
 
+def _retrain(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--fresh", action="store_true", help="do not build on the starter")
+    _add_training_mail(command)
+
+
 def _train(command: argparse.ArgumentParser) -> None:
     _add_out(command)
+    command.add_argument("--recipe", default="default", metavar="NAME", help=_RECIPE_HELP)
     _retrain(command)
+
+
+def _evaluate(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--recipe",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help=f"train this on DIR/train and test on DIR/test; repeat to compare. {_RECIPE_HELP}",
+    )
+    command.add_argument(
+        "--against", action="append", default=[], metavar="MODEL", help="also test this model"
+    )
+    command.add_argument(
+        "--split",
+        choices=("random", "time", "source", "kfold"),
+        help="divide the mail anew (default: train/ and test/ if it has them, else random)",
+    )
+    command.add_argument(
+        "--folds",
+        type=_checked(values.whole_number(2, 20)),
+        default=5,
+        metavar="N",
+        help="for a split by source or k-fold (default: %(default)s)",
+    )
+    command.add_argument("--json", action="store_true", help="print JSON")
+    command.add_argument("--report", type=Path, metavar="FILE.html", help="also write a report")
+    _add_training_mail(command)
 
 
 def _learn(command: argparse.ArgumentParser) -> None:
@@ -219,6 +257,12 @@ _COMMANDS = (
         "fit and calibrate a model on labelled mail",
         "--maildir ~/Maildir --out site",
         _train,
+    ),
+    (
+        "evaluate",
+        "measure a model, or train and compare recipes, on labelled mail",
+        "mail --recipe default --recipe fusion --report report.html",
+        _evaluate,
     ),
     (
         "calibrate",

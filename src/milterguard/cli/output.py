@@ -3,11 +3,7 @@
 import sys
 from collections.abc import Iterable, Sequence
 
-
-def printable(text: str) -> str:
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else " " if c == "\xa0" else ascii(c)[1:-1] for c in text)
+from milterguard.printable import printable
 
 
 def say(text: str = "") -> None:
@@ -27,7 +23,7 @@ def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[obje
 
     table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
     for column in columns:
-        table.add_column(column, overflow="fold")
+        table.add_column(Text(printable(column)), overflow="fold")
     for row in rows:
         table.add_row(*(Text(printable(str(cell))) for cell in row))
     Console(width=None if sys.stdout.isatty() else 140).print(table)

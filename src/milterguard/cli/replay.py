@@ -22,7 +22,7 @@ from milterguard.cli.replay_report import (
 )
 from milterguard.config import SocketAddress, load_settings
 from milterguard.corpus import LABELS, StoredMail, labelled_mail, read_mail
-from milterguard.corpus.labelled import label_paths
+from milterguard.corpus.labelled import is_labelled
 from milterguard.errors import InputError, MilterguardError
 from milterguard.models.registry import Registry
 from milterguard.progress import track
@@ -74,7 +74,7 @@ def _alternative(arguments: Namespace) -> Namespace:
 
 
 def _mail(arguments: Namespace) -> Iterator[StoredMail]:
-    folders = [path for path in arguments.paths if label_paths(path)]
+    folders = [path for path in arguments.paths if is_labelled(path)]
     plain = [read_mail(path) for path in arguments.paths if path not in folders]
     named = {label: getattr(arguments, label) for label in LABELS}
     mail = chain(*plain, labelled_mail(folders, named, arguments.maildir))

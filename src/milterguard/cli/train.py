@@ -1,4 +1,5 @@
 from argparse import Namespace
+from pathlib import Path
 
 import numpy as np
 
@@ -6,8 +7,10 @@ from milterguard.cli.options import settings_from
 from milterguard.cli.output import print_table, say, warn
 from milterguard.cli.wiring import training_encoder
 from milterguard.config import Settings
+from milterguard.config.recipe import Recipe, load_recipe
 from milterguard.corpus import LABELS, labelled_mail
 from milterguard.errors import InputError
+from milterguard.models.bundle import Bundle
 from milterguard.models.store import check_target, load_bundle, save_bundle
 from milterguard.policy.rates import describe_rate
 from milterguard.train.dataset import Dataset
@@ -24,6 +27,14 @@ def run(arguments: Namespace) -> int:
         raise InputError(
             "name the mail to learn from: a labelled DIR, --maildir, or --ham and --spam"
         )
+    recipe = checked_recipe(arguments.recipe)
+    if reason := recipe.why_not_served:
+        raise InputError(
+            f"{arguments.recipe} is for comparison only: {reason}; "
+            f"try it with `milterguard evaluate --recipe {arguments.recipe}`"
+        )
+    if arguments.model and not recipe.is_default:
+        raise InputError("only the default recipe builds on a model; leave out --model")
     mail = labelled_mail(arguments.folders, named, arguments.maildir)
     check_target(arguments.out)
     # The `model` setting usually names the model being replaced, which has seen this mail.
@@ -32,14 +43,39 @@ def run(arguments: Namespace) -> int:
         for problem in dataset.left_out:
             warn(f"left out {problem}")
         require_enough(dataset)
-        trained = train(dataset, settings, base, training_encoder(arguments.layer2, settings, base))
-    save_bundle(trained.bundle, arguments.out)
-    _report(dataset, trained, settings)
-    _list_doubts(dataset, trained)
-    say(f"Wrote model {trained.bundle.id}. To serve it: milterguard model promote {arguments.out}")
-    for sentence in trained.bundle.policy(settings).promise():
+        if recipe.is_default:
+            encoder = training_encoder(arguments.layer2, settings, base)
+            trained = train(dataset, settings, base, encoder)
+            save_bundle(bundle := trained.bundle, arguments.out)
+            _report(dataset, trained, settings)
+            _list_doubts(dataset, trained)
+        else:
+            bundle = fit_recipe(recipe, arguments.recipe, settings, arguments.layer2, dataset)
+            save_bundle(bundle, arguments.out)
+    say(f"Wrote model {bundle.id}. To serve it: milterguard model promote {arguments.out}")
+    for sentence in bundle.policy(settings).promise():
         say(sentence)
     return 0
+
+
+def checked_recipe(name: str) -> Recipe:
+    recipe = load_recipe(name)
+    if recipe.members:
+        from milterguard.train.stacking import check_parameters
+
+        check_parameters(recipe)
+    return recipe
+
+
+def fit_recipe(
+    recipe: Recipe, name: str, settings: Settings, layer2: str | None, dataset: Dataset
+) -> Bundle:
+    """From this mail alone, building on no model."""
+    if recipe.is_default:
+        return train(dataset, settings, None, training_encoder(layer2, settings, None)).bundle
+    from milterguard.train.recipes import train_recipe
+
+    return train_recipe(dataset, recipe, Path(name).stem, settings, layer2 != "off")
 
 
 def _report(dataset: Dataset, trained: Trained, settings: Settings) -> None:

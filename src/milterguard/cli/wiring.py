@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -12,12 +11,10 @@ from milterguard.config.settings import DEFAULT_ENCODER
 from milterguard.errors import ModelError
 from milterguard.feedback.reports import Reports
 from milterguard.models.bundle import Bundle
-from milterguard.scan import Scanner, pool_for
+from milterguard.scan import Scanner, patient, pool_for
 
 if TYPE_CHECKING:
     from milterguard.worker.encoder import Encoder
-
-_PATIENT_MS = 120_000  # no mail is waiting on an offline command
 
 
 def worker_is_installed() -> bool:
@@ -50,6 +47,5 @@ def open_scanner(
         return
     from milterguard.worker.service import Service
 
-    patient = replace(settings, layer2=replace(settings.layer2, timeout_ms=_PATIENT_MS))
     with closing(Service(bundle, settings.layer2)) as service:
-        yield Scanner(bundle, patient, service, reports)
+        yield Scanner(bundle, patient(settings), service, reports)

@@ -1,9 +1,10 @@
-"""A YAML file to `Settings`. Unknown and repeated keys are errors, never ignored."""
+"""A YAML file to typed sections. Unknown and repeated keys are errors, never ignored."""
 
 import difflib
+from collections.abc import Iterator
 from dataclasses import Field, fields, is_dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 
@@ -14,22 +15,24 @@ from milterguard.errors import ConfigError
 SYSTEM_FILE = Path("/etc/milterguard/milterguard.yaml")
 _NULL_TAG = "tag:yaml.org,2002:null"
 
+Section = TypeVar("Section")
+
 
 def load_settings(file: Path | None = None, **overrides: Any) -> Settings:
     """The named file, else the system's if there is one, under any overrides that are not None."""
     file = file or (SYSTEM_FILE if SYSTEM_FILE.exists() else None)
-    settings = _read_file(file) if file else Settings()
+    settings = read_yaml(Settings, file) if file else Settings()
     return replace(
         settings, **{key: value for key, value in overrides.items() if value is not None}
     )
 
 
-def _read_file(file: Path) -> Settings:
+def read_yaml(kind: type[Section], file: Path) -> Section:
     try:
         root = yaml.compose(file.read_bytes(), yaml.SafeLoader)
-        settings: Settings = _section(Settings, root, "", file.absolute().parent)
+        section: Section = _section(kind, root, "", file.absolute().parent)
     except OSError as error:
-        raise ConfigError(f"{file}: cannot read the settings: {error.strerror}") from None
+        raise ConfigError(f"{file}: cannot be read: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
@@ -40,42 +43,64 @@ def _read_file(file: Path) -> Settings:
         raise ConfigError(f"{file}: not readable as text; save it as UTF-8") from None
     except ValueError as error:
         raise ConfigError(f"{file}: {error}") from None
-    return settings
+    return section
+
+
+def _entries(node: yaml.Node, prefix: str, keys: str) -> Iterator[tuple[str, yaml.Node]]:
+    if not isinstance(node, yaml.MappingNode):
+        raise ValueError(
+            f"{prefix.rstrip('.') or 'top level'}: expected lines of `key: value`{keys}"
+        )
+    seen = set()
+    for key, value in node.value:
+        name = str(key.value)
+        if name in seen:
+            raise ValueError(f"{prefix}{name}: set twice; remove line {key.start_mark.line + 1}")
+        seen.add(name)
+        yield name, value
 
 
 def _section(kind: Any, node: yaml.Node | None, prefix: str, folder: Path) -> Any:
     known = {field.name: field for field in fields(kind)}
-    if node is None or node.tag == _NULL_TAG:
-        return kind()
-    if not isinstance(node, yaml.MappingNode):
-        place = prefix.rstrip(".") or "top level"
-        raise ValueError(f"{place}: expected lines of `key: value` for {', '.join(known)}")
+    is_empty = node is None or node.tag == _NULL_TAG
     found: dict[str, Any] = {}
-    for key, value in node.value:
-        name = str(key.value)
+    for name, value in (
+        _entries(node, prefix, f" for {', '.join(known)}") if node and not is_empty else ()
+    ):
         if name not in known:
             close = difflib.get_close_matches(name.lower(), known, 1)
             hint = f"did you mean {close[0]}?" if close else f"expected one of {', '.join(known)}"
             shown = name if name.isascii() and name.isprintable() else ascii(name)
             raise ValueError(f"{prefix}{shown}: unknown setting; {hint}")
-        if name in found:
-            raise ValueError(f"{prefix}{name}: set twice; remove line {key.start_mark.line + 1}")
-        found[name] = _value(known[name], value, prefix + name, folder)
+        if value.tag != _NULL_TAG:
+            found[name] = _value(known[name], value, prefix + name, folder)
     try:
-        return kind(**{name: value for name, value in found.items() if value is not None})
+        return kind(**found)
     except ValueError as error:
         raise ValueError(f"{prefix}{error}") from None
 
 
 def _value(field: Field[Any], node: yaml.Node, place: str, folder: Path) -> Any:
-    if is_dataclass(field.default_factory):
-        return _section(field.default_factory, node, place + ".", folder)
-    if node.tag == _NULL_TAG:
-        return None
-    if field.default == ():
-        items = node.value if isinstance(node, yaml.SequenceNode) else [node]
-        return tuple(_scalar(field, item, place, folder) for item in items)
-    return _scalar(field, node, place, folder)
+    """A field's default gives its shape: one value, a list of them, or lists by name."""
+
+    def item(one: yaml.Node, where: str) -> Any:
+        reader = field.metadata.get("read", field.default_factory)
+        if is_dataclass(reader):
+            return _section(reader, one, where + ".", folder)
+        return _scalar(field, one, where, folder)
+
+    def items(several: yaml.Node, where: str) -> tuple[Any, ...]:
+        nodes = several.value if isinstance(several, yaml.SequenceNode) else [several]
+        numbered = is_dataclass(field.metadata["read"])
+        return tuple(
+            item(one, f"{where}.{number}" if numbered else where)
+            for number, one in enumerate(nodes, 1)
+        )
+
+    if field.default_factory is dict:
+        entries = _entries(node, place + ".", "")
+        return {name: items(value, f"{place}.{name}") for name, value in entries}
+    return items(node, place) if field.default == () else item(node, place)
 
 
 def _scalar(field: Field[Any], node: yaml.Node, place: str, folder: Path) -> Any:

@@ -2,20 +2,14 @@
 
 import ipaddress
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
 from milterguard.config import values
-from milterguard.config.values import Network, SocketAddress
+from milterguard.config.values import Network, SocketAddress, setting
 
 DEFAULT_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-
-
-def _setting(default: Any, read: Callable[[str], Any]) -> Any:
-    return field(default=default, metadata={"read": read})
 
 
 def _default_state_dir() -> Path:
@@ -27,9 +21,9 @@ def _default_state_dir() -> Path:
 @dataclass(frozen=True)
 class Budgets:
     # A bare 0.5 is refused: its writer meant half a percent, not half of all good mail.
-    tag: float = _setting(0.005, values.fraction(0, 0.25))
-    quarantine: float = _setting(0.001, values.fraction(0, 0.05))
-    confidence: float = _setting(0.95, values.fraction(0.5, 1))
+    tag: float = setting(0.005, values.fraction(0, 0.25))
+    quarantine: float = setting(0.001, values.fraction(0, 0.05))
+    confidence: float = setting(0.95, values.fraction(0.5, 1))
 
     def __post_init__(self) -> None:
         if self.quarantine > self.tag:
@@ -41,8 +35,8 @@ class Budgets:
 
 @dataclass(frozen=True)
 class Thresholds:
-    tag: float | None = _setting(None, values.fraction(0, 1))
-    quarantine: float | None = _setting(None, values.fraction(0, 1))
+    tag: float | None = setting(None, values.fraction(0, 1))
+    quarantine: float | None = setting(None, values.fraction(0, 1))
 
     def __post_init__(self) -> None:
         if self.tag and self.quarantine and self.quarantine < self.tag:
@@ -51,14 +45,14 @@ class Thresholds:
 
 @dataclass(frozen=True)
 class Nats:
-    url: str | None = _setting(None, values.nats_url)
-    user: str | None = _setting(None, str)
-    password_file: Path | None = _setting(None, values.path)
-    token_file: Path | None = _setting(None, values.path)
-    ca_file: Path | None = _setting(None, values.path)
-    cert_file: Path | None = _setting(None, values.path)
-    key_file: Path | None = _setting(None, values.path)
-    allow_insecure: bool = _setting(False, values.boolean)
+    url: str | None = setting(None, values.nats_url)
+    user: str | None = setting(None, str)
+    password_file: Path | None = setting(None, values.path)
+    token_file: Path | None = setting(None, values.path)
+    ca_file: Path | None = setting(None, values.path)
+    cert_file: Path | None = setting(None, values.path)
+    key_file: Path | None = setting(None, values.path)
+    allow_insecure: bool = setting(False, values.boolean)
 
     @property
     def uses_tls(self) -> bool:
@@ -89,39 +83,39 @@ class Nats:
 
 @dataclass(frozen=True)
 class Layer2:
-    start_worker: bool = _setting(False, values.boolean)
-    timeout_ms: int = _setting(5_000, values.whole_number(50, 120_000))
-    max_queue: int = _setting(64, values.whole_number(1, 10_000))
-    encoder: str | None = _setting(None, str)
-    device: str = _setting("auto", values.choice("auto", "cpu", "cuda"))
-    precision: str = _setting("auto", values.choice("auto", "int8", "float16", "float32"))
-    escalate: float = _setting(0.10, values.fraction(0, 1))
+    start_worker: bool = setting(False, values.boolean)
+    timeout_ms: int = setting(5_000, values.whole_number(50, 120_000))
+    max_queue: int = setting(64, values.whole_number(1, 10_000))
+    encoder: str | None = setting(None, str)
+    device: str = setting("auto", values.choice("auto", "cpu", "cuda"))
+    precision: str = setting("auto", values.choice("auto", "int8", "float16", "float32"))
+    escalate: float = setting(0.10, values.fraction(0, 1))
     nats: Nats = field(default_factory=Nats)
 
 
 @dataclass(frozen=True)
 class Retrain:
-    maildirs: tuple[Path, ...] = _setting((), values.path)
-    folders: tuple[Path, ...] = _setting((), values.path)
+    maildirs: tuple[Path, ...] = setting((), values.path)
+    folders: tuple[Path, ...] = setting((), values.path)
 
 
 @dataclass(frozen=True)
 class Settings:
-    socket: SocketAddress | None = _setting(None, values.socket_address)
-    socket_mode: int = _setting(0o660, values.file_mode)
-    socket_group: str | None = _setting(None, str)
-    worker_socket: Path | None = _setting(None, values.path)
-    processes: int | None = _setting(None, values.whole_number(1, 256))
+    socket: SocketAddress | None = setting(None, values.socket_address)
+    socket_mode: int = setting(0o660, values.file_mode)
+    socket_group: str | None = setting(None, str)
+    worker_socket: Path | None = setting(None, values.path)
+    processes: int | None = setting(None, values.whole_number(1, 256))
     state_dir: Path = field(default_factory=_default_state_dir, metadata={"read": values.path})
-    model: Path | None = _setting(None, values.path)
+    model: Path | None = setting(None, values.path)
     budgets: Budgets = field(default_factory=Budgets)
     thresholds: Thresholds = field(default_factory=Thresholds)
-    on_error: str = _setting("accept", values.choice("accept", "tempfail"))
-    scan_authenticated: bool = _setting(False, values.boolean)
-    trusted_networks: tuple[Network, ...] = _setting((), values.network)
-    trusted_auth_servers: tuple[str, ...] = _setting((), values.server_id)
-    log_format: str = _setting("logfmt", values.choice("logfmt", "json"))
-    keep_reports_days: int = _setting(180, values.whole_number(1, 3_650))
+    on_error: str = setting("accept", values.choice("accept", "tempfail"))
+    scan_authenticated: bool = setting(False, values.boolean)
+    trusted_networks: tuple[Network, ...] = setting((), values.network)
+    trusted_auth_servers: tuple[str, ...] = setting((), values.server_id)
+    log_format: str = setting("logfmt", values.choice("logfmt", "json"))
+    keep_reports_days: int = setting(180, values.whole_number(1, 3_650))
     retrain: Retrain = field(default_factory=Retrain)
     layer2: Layer2 = field(default_factory=Layer2)
 

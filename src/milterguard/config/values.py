@@ -6,13 +6,19 @@ A reader raises ValueError with what it expected.
 import ipaddress
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 _NUMBER = re.compile(r"([0-9]*\.?[0-9]+(?:[eE]-?[0-9]+)?)\s*(%?)")
 _INET = re.compile(r"inet6?:(?:(?P<port>\d+)(?:@(?P<host>\S+))?|(?P<first>\S+):(?P<last>\d+))")
+
+
+def setting(default: Any, read: Callable[..., Any]) -> Any:
+    """A field of a section. `read` is a reader, or the section that each value is."""
+    return field(default=default, metadata={"read": read})
 
 
 @dataclass(frozen=True)

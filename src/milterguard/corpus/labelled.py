@@ -1,11 +1,13 @@
-"""Mail with a label, from ham/, spam/ and phish/ folders, named paths and Maildirs."""
+"""Mail with a label, from ham/, spam/ and phish/ folders, tables, indexes, paths and Maildirs."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from milterguard.corpus.index import is_index, read_index
 from milterguard.corpus.stores import StoredMail, is_maildir, mail_files, read_files, read_mail
+from milterguard.corpus.tables import TABLE_ENDINGS, read_table
 from milterguard.errors import InputError
 
 LABELS = ("ham", "spam", "phish")
@@ -33,6 +35,14 @@ def label_paths(folder: Path) -> list[tuple[str, Path]]:
     ]
 
 
+def _is_table(path: Path) -> bool:
+    return path.suffix.lower() in TABLE_ENDINGS
+
+
+def is_labelled(path: Path) -> bool:
+    return (_is_table(path) or is_index(path)) if path.is_file() else bool(label_paths(path))
+
+
 def labelled_mail(
     folders: Sequence[Path], named: Mapping[str, Sequence[Path]], maildirs: Sequence[Path]
 ) -> Iterator[StoredMail]:
@@ -42,15 +52,17 @@ def labelled_mail(
         if str(path) != "-" and not path.exists():
             raise InputError(f"{path}: No such file or directory")
     for folder in folders:
-        if not label_paths(folder):
+        if not is_labelled(folder):
             raise InputError(
-                f"{folder}: expected ham/, spam/ or phish/ in it; "
+                f"{folder}: expected ham/, spam/ or phish/ in it, a CSV file or an index; "
                 "name other mail with --ham, --spam, --phish or --maildir"
             )
         paths += label_paths(folder)
     for maildir in maildirs:
         if not is_maildir(maildir):
             raise InputError(f"{maildir}: not a Maildir: it has no cur/ or new/")
+    for file in filter(Path.is_file, folders):
+        yield from read_table(file) if _is_table(file) else read_index(file)
     for label, path in paths:
         collections = path.is_dir() and not is_maildir(path)
         for mail in read_mail(path):

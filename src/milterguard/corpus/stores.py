@@ -31,7 +31,7 @@ _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 @dataclass(frozen=True, slots=True)
 class StoredMail:
     source: str  # the file's path
-    index: int | None  # its place in an mbox, from 1
+    index: int | None  # its place in an mbox or its line in a table, from 1
     raw: bytes
     label: str | None = None
     collection: str = ""  # the subfolder of a labelled folder that it lies in
@@ -56,14 +56,14 @@ def read_mail(path: Path) -> Iterator[StoredMail]:
     elif path.is_dir():
         yield from read_files(mail_files(path))
     else:
-        yield from _read_file(path)
+        yield from read_file(path)
 
 
 def read_files(files: Iterable[Path]) -> Iterator[StoredMail]:
     """Files found in a folder. One that is not mail, such as an index, is named and passed over."""
     for file in files:
         try:
-            yield from _read_file(file)
+            yield from read_file(file)
         except InputError as error:
             if not file.exists():  # a mail server renames files as they are read
                 print(f"skipped {str(file)!r}: it has just been moved", file=sys.stderr)
@@ -91,8 +91,8 @@ def mail_files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[P
             yield path
 
 
-def _read_file(file: Path) -> Iterator[StoredMail]:
-    single = ".eml" in file.name.lower()[-8:] or file.parent.name in ("cur", "new")
+def read_file(file: Path, single: bool = False) -> Iterator[StoredMail]:
+    single |= ".eml" in file.name.lower()[-8:] or file.parent.name in ("cur", "new")
     try:
         with file.open("rb") as stream:
             yield from _read_stream(str(file), stream, single)

@@ -109,5 +109,9 @@ def with_attachments(view: View, text: str, urls: Sequence[str]) -> View:
     return replace(view, text=joined[:MAX_TEXT_CHARS], links=links[:MAX_LINKS])
 
 
+def prose_of(view: View) -> str:
+    return f"{view.subject}\n{view.text}"
+
+
 def encoder_text(view: View) -> str:
     return f"{heading(view)}\n{view.text[:ENCODER_CHARS]}".strip()

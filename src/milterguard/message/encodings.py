@@ -43,6 +43,14 @@ def decode_charset(data: bytes, label: str) -> str:
     return str(webencodings.decode(data, encoding, errors="replace")[0])
 
 
+def decode_unlabelled(data: bytes, older_charset: str = "") -> str:
+    """Unlabelled text is UTF-8 (RFC 6532 §3.2); older mailers wrote the body's charset."""
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return decode_charset(data, older_charset or "windows-1252")
+
+
 def drop_invisible(text: str) -> str:
     return text.translate(_ASCII_CONTROLS) if text.isascii() else _INVISIBLE_RUN.sub("", text)
 

@@ -5,7 +5,12 @@ import re
 from itertools import groupby
 from urllib.parse import unquote_to_bytes
 
-from milterguard.message.encodings import decode_charset, decode_transfer, drop_invisible
+from milterguard.message.encodings import (
+    decode_charset,
+    decode_transfer,
+    decode_unlabelled,
+    drop_invisible,
+)
 from milterguard.message.model import Address
 
 MAX_DECODED_BYTES = 8_192  # of one value; well below where an MTA cuts a header short
@@ -43,14 +48,6 @@ def split_headers(raw: bytes, start: int, end: int) -> tuple[Fields, int, bool]:
     return fields, stop, stop == end
 
 
-def _decode_raw(value: bytes, charset: str) -> str:
-    """Unencoded bytes are UTF-8 (RFC 6532 §3.2); older mailers wrote the body's charset."""
-    try:
-        return value.decode()
-    except UnicodeDecodeError:
-        return decode_charset(value, charset or "windows-1252")
-
-
 def decode_words(value: bytes, charset: str = "") -> str:
     """A value with its RFC 2047 words decoded, on one line, invisible characters kept."""
     value = value[:MAX_DECODED_BYTES].partition(b"\0")[0]  # Postfix ends a value at NUL
@@ -72,7 +69,7 @@ def decode_words(value: bytes, charset: str = "") -> str:
     for label, run in groupby(runs, key=lambda item: item[0]):
         joined = b"".join(data for _, data in run)
         if label is None:
-            pieces.append(_decode_raw(joined, charset))
+            pieces.append(decode_unlabelled(joined, charset))
         else:
             # ISO-2022 decoders refuse two escapes in a row.
             pieces.append(decode_charset(joined.replace(b"\x1b(B\x1b", b"\x1b"), label))
@@ -118,5 +115,5 @@ def parse_address(value: bytes, charset: str = "") -> Address:
     else:
         name, address = written, ""
     shown = drop_invisible(decode_words(name.encode("latin-1"), charset)).strip("\"'()<> ")
-    local_part, at, host = _decode_raw(address.encode("latin-1"), charset).rpartition("@")
+    local_part, at, host = decode_unlabelled(address.encode("latin-1"), charset).rpartition("@")
     return Address(shown, (local_part.replace("@", ".") + at + host).strip().lower())

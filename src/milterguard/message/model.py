@@ -5,6 +5,8 @@ from enum import StrEnum
 
 from milterguard.message.encodings import decode_transfer
 
+GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
+
 
 class Defect(StrEnum):
     """Damage that reading worked around."""
@@ -80,6 +82,11 @@ class Message:
     def files(self) -> tuple[Attachment, ...]:
         """The attachments that are worth opening."""
         return tuple(attachment for attachment in self.attachments if not attachment.routine)
+
+    @property
+    def is_gtube(self) -> bool:
+        """The test message that every filter treats as junk."""
+        return GTUBE in self.text or GTUBE in self.alternative_text
 
     def header(self, name: str) -> bytes:
         return next((value for field, value in self.headers if field == name), b"")

@@ -4,19 +4,22 @@ import hashlib
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from milterguard.config import Settings
 from milterguard.models.head import Fusion, Head, Network
 from milterguard.models.layer1 import Layer1, TextMember, TextModel
+from milterguard.models.recipe_arrays import (
+    Arrays,
+    Document,
+    decode_reader,
+    decode_stack,
+    encode_reader,
+    encode_stack,
+)
 from milterguard.policy.budgets import Calibration, HamScores
 from milterguard.policy.verdict import NEVER_UNSURE, Policy
-
-Arrays = dict[str, NDArray[Any]]
-Document = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,10 @@ def _encode_weights(bundle: Bundle) -> tuple[Document, Arrays]:
         },
         "head": None,
     }
+    if layer1.stack:
+        document["stack"] = encode_stack(layer1.stack, arrays)
+    if head and head.reader:
+        document["reader"] = encode_reader(head.reader, arrays)
     if head:
         document["head"] = {
             "encoder": head.encoder,
@@ -104,15 +111,18 @@ def decode(document: Document, arrays: Arrays) -> Bundle:
         stored["signal_weights"],
         stored["bias"],
         None if phish_bias is None else _decode_text(phish_bias, "phish", arrays),
+        decode_stack(document["stack"], arrays) if "stack" in document else None,
     )
     head = None
     if stored := document["head"]:
+        reader = decode_reader(document["reader"], arrays) if "reader" in document else None
         fusions = tuple(Fusion(**fusion) for fusion in stored["fusions"])
         networks = tuple(
             Network(*(arrays[f"network{index}.{key}"] for key in Network._fields))
-            for index in range(len(fusions[0].network_weights))
+            for index in range(0 if reader else len(fusions[0].network_weights))
         )
-        head = Head(probe=arrays["probe"], networks=networks, **stored | {"fusions": fusions})
+        stored = stored | {"fusions": fusions}
+        head = Head(probe=arrays["probe"], networks=networks, reader=reader, **stored)
     ham, *routes = (
         HamScores(arrays[f"ham{index}.layer1"], arrays.get(f"ham{index}.cascade"))
         for index in range(1 + document["calibration"]["routes"])

@@ -15,6 +15,13 @@ Vectors = NDArray[np.float32]
 # A finding this heavy is grave: innocent words around it earn no credit, for they are free.
 GRAVE_WEIGHT = 6.0
 MAX_NETWORK_LOG_ODDS = 12.0
+EVERY_MESSAGE = 1e9  # a band's radius that no log-odds reach
+
+
+def _read_logits(logits: Vectors) -> tuple[Vectors, Vectors]:
+    ham, spam, phish = logits.T
+    junk = np.logaddexp(spam, phish) - ham
+    return junk.clip(-MAX_NETWORK_LOG_ODDS, MAX_NETWORK_LOG_ODDS), phish - spam
 
 
 class Network(NamedTuple):
@@ -28,9 +35,17 @@ class Network(NamedTuple):
     def read(self, vectors: Vectors) -> tuple[Vectors, Vectors]:
         """Log-odds of junk against ham, and of phish against spam."""
         hidden = np.maximum(vectors @ self.hidden + self.hidden_bias, 0)
-        ham, spam, phish = (hidden @ self.output + self.output_bias).T
-        junk = np.logaddexp(spam, phish) - ham
-        return junk.clip(-MAX_NETWORK_LOG_ODDS, MAX_NETWORK_LOG_ODDS), phish - spam
+        return _read_logits(hidden @ self.output + self.output_bias)
+
+
+class Reader(NamedTuple):
+    """A recipe's head, which the encoder runs: the vector that it gives is the three logits."""
+
+    kind: str
+    tokens: int
+    filters: int
+    head_weights: Mapping[str, Vectors]
+    encoder_weights: Mapping[str, Vectors]  # those that fine-tuning changed
 
 
 class Fusion(NamedTuple):
@@ -51,6 +66,7 @@ class Head:
     fusions: tuple[Fusion, ...]  # for direct mail, then for list mail
     finding_weights: Mapping[str, float]
     band_radius: float
+    reader: Reader | None = None  # in place of the networks
 
     @property
     def unsure(self) -> tuple[tuple[float, float], ...]:
@@ -62,7 +78,8 @@ class Head:
 
     def meaning(self, vector: Vectors, through_list: bool) -> tuple[float, float]:
         """What the encoder adds to the log-odds of junk, and its log-odds of phish."""
-        junk, phish = np.array([network.read(vector) for network in self.networks], float).T
+        readings = [network.read(vector) for network in self.networks] or [_read_logits(vector)]
+        junk, phish = np.array(readings, float).T
         return float(junk @ self.fusions[through_list].network_weights), float(phish.mean())
 
     def log_odds(

@@ -19,7 +19,8 @@ from milterguard.features.tokens import (
     pair_hashes,
     words_of,
 )
-from milterguard.features.view import View, heading
+from milterguard.features.view import View, heading, prose_of
+from milterguard.models.stack import Stack
 
 Floats = NDArray[np.float64]
 
@@ -77,11 +78,14 @@ class Layer1:
     signal_weights: Mapping[str, float]
     bias: float
     phish_model: TextModel | None
+    stack: Stack | None = None  # a recipe has this in place of members and signals
 
     def text_log_odds(self, tokens: Tokens) -> float:
         return sum(model.score(tokens) * weight for model, weight in self.members)
 
     def parts(self, features: Features) -> Parts:
+        if self.stack:
+            return Parts(self.stack.log_odds(features.text), 0.0)
         signals = math.fsum(self.signal_weights.get(name, 0.0) for name in features.signals)
         return Parts(self.text_log_odds(features.tokens) + self.bias, signals)
 
@@ -95,7 +99,11 @@ class Layer1:
         return [(name, weight) for name in signals if (weight := self.signal_weights.get(name))]
 
     def weighed_words(self, view: View) -> list[tuple[str, float]]:
-        """The words and word pairs of the first windows, the most junk-like first."""
+        """Words and word pairs with their pull, the most junk-like first."""
+        weighed = self.stack.weighed_terms(prose_of(view)) if self.stack else self._pulls(view)
+        return sorted(weighed.items(), key=lambda item: -item[1])
+
+    def _pulls(self, view: View) -> dict[str, float]:
         words = words_of(f"{heading(view)} {view.opening}")
         hashes = hash_words(words)
         phrases = words + [f"{a} {b}" for a, b in pairwise(words)]
@@ -103,5 +111,4 @@ class Layer1:
         pulls = np.zeros(len(columns))
         for model, weight in self.members:
             pulls += model.pull(columns) * weight
-        weighed = dict(zip(phrases, pulls.tolist(), strict=True))
-        return sorted(weighed.items(), key=lambda item: -item[1])
+        return dict(zip(phrases, pulls.tolist(), strict=True))

@@ -15,9 +15,10 @@ import numpy as np
 
 from milterguard.errors import ModelError
 from milterguard.features.extract import FEATURE_VERSION
-from milterguard.models.bundle import Bundle, Document, decode, encode
+from milterguard.models.bundle import Bundle, decode, encode
+from milterguard.models.recipe_arrays import Document
 
-FORMAT_VERSION = 1
+FORMAT_VERSIONS = (1, 2)  # the second adds a recipe's stack and head
 MANIFEST = "manifest.json"
 STARTER = Path(__file__).parents[1] / "starter"
 
@@ -35,7 +36,7 @@ def load_bundle(folder: Path | None) -> Bundle:
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         versions = manifest["format_version"], manifest["feature_version"]
-        if versions != (FORMAT_VERSION, FEATURE_VERSION):
+        if versions[0] not in FORMAT_VERSIONS or versions[1] != FEATURE_VERSION:
             raise ModelError(
                 f"{folder}: format version {versions[0]} with feature version {versions[1]} is "
                 "unknown to this release; upgrade milterguard"
@@ -83,7 +84,7 @@ def save_bundle(bundle: Bundle, folder: Path) -> None:
     buffer = io.BytesIO()
     np.savez_compressed(buffer, allow_pickle=False, **arrays)
     manifest = {
-        "format_version": FORMAT_VERSION,
+        "format_version": 2 if document.keys() & {"stack", "reader"} else 1,
         "feature_version": FEATURE_VERSION,
         "id": bundle.id,
         "arrays_sha256": hashlib.sha256(buffer.getvalue()).hexdigest(),

@@ -1,5 +1,6 @@
 """Layer 1, escalation and policy. Raises `LimitError` for mail past a stated limit."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from milterguard.config import Settings
@@ -17,8 +18,8 @@ from milterguard.policy.verdict import Action, Case, Verdict, probability_of
 from milterguard.pool.protocol import Assessment, Request, SecondLayer
 from milterguard.pool.unix import UnixPool
 
-GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 GTUBE_SCORE = 1000.0
+PATIENT_MS = 120_000
 
 
 class Measured(NamedTuple):
@@ -39,6 +40,11 @@ def pool_for(settings: Settings) -> SecondLayer:
     except ModuleNotFoundError:
         raise ConfigError("layer2.nats.url needs: pip install 'milterguard[nats]'") from None
     return NatsPool(settings.layer2.nats)
+
+
+def patient(settings: Settings) -> Settings:
+    """For offline work, where no mail is waiting."""
+    return replace(settings, layer2=replace(settings.layer2, timeout_ms=PATIENT_MS))
 
 
 class Scanner:
@@ -66,7 +72,7 @@ class Scanner:
     def measure(self, raw: bytes) -> Measured | None:
         """None for the GTUBE test message, which no model judges."""
         message = read_message(raw)
-        if GTUBE in message.text or GTUBE in message.alternative_text:
+        if message.is_gtube:
             return None
         layer1, head = self.bundle.layer1, self.bundle.head
         view = view_of(message)

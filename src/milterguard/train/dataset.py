@@ -1,6 +1,7 @@
 """Labelled mail made ready for fitting, in memory that does not grow with the archive."""
 
 import copy
+import os
 import random
 import tempfile
 from collections import Counter
@@ -21,7 +22,6 @@ from milterguard.features.tokens import Hashes, Tokens, tokens_of
 from milterguard.features.view import MAX_TEXT_CHARS, View, view_of
 from milterguard.message import read_message
 from milterguard.progress import track
-from milterguard.scan.scanner import GTUBE
 from milterguard.train.campaigns import campaigns_of, digest_of, sketch_of
 from milterguard.train.languages import guess_language
 
@@ -87,11 +87,14 @@ class Dataset:
     def subset(self, chosen: Flags) -> "Dataset":
         """It shares this dataset's spool."""
         part = copy.copy(self)
-        part._arrange(list(compress(self.examples, chosen)), list(compress(self._sketches, chosen)))
+        part._arrange(list(compress(self.examples, chosen)), list(compress(self.sketches, chosen)))
         return part
 
+    def rows(self, chosen: Indices) -> "Dataset":
+        return self.subset(np.isin(np.arange(len(self)), chosen))
+
     def _arrange(self, examples: list[Example], sketches: list[Hashes]) -> None:
-        self.examples, self._sketches = examples, sketches
+        self.examples, self.sketches = examples, sketches
         self.is_ordinary: Flags = np.array([not example.is_report for example in examples], bool)
         self.digests = list(map(digest_of, sketches))
         self.campaigns = campaigns_of(sketches)
@@ -108,8 +111,7 @@ class Dataset:
         return len(self.examples)
 
     def raw(self, span: tuple[int, int]) -> bytes:
-        self._spool.seek(span[0])
-        return self._spool.read(span[1])
+        return os.pread(self._spool.fileno(), span[1], span[0])
 
     def balancing_weights(self, rows: Indices) -> NDArray[np.float64]:
         """A collection counts by the root of its size and a campaign likewise, within its class."""
@@ -148,6 +150,7 @@ class Dataset:
                 reservoir[slot : slot + 1] = [(replace(stored, raw=b"", label=label), span)]
         sample = [item for reservoir in kept.values() for item in reservoir]
         chance.shuffle(sample)
+        self._spool.flush()
         return sample
 
     def _view(self, place: str, span: tuple[int, int]) -> View | None:
@@ -156,7 +159,7 @@ class Dataset:
         except LimitError as error:
             self.left_out.append(f"{place}: {error}")
             return None
-        if GTUBE in message.text or GTUBE in message.alternative_text:
+        if message.is_gtube:
             self.left_out.append(f"{place}: a GTUBE test message")
             return None
         return view_of(message)

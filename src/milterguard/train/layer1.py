@@ -31,7 +31,7 @@ def _fit_junk_model(dataset: Dataset, rows: Indices) -> TextModel:
     return fit_text(examples, dataset.is_junk[rows], dataset.neutral_weights(rows))
 
 
-def _fit_phish_model(dataset: Dataset) -> TextModel | None:
+def fit_phish_model(dataset: Dataset) -> TextModel | None:
     rows = np.flatnonzero(dataset.is_junk)
     is_phish = dataset.labels[rows] == "phish"
     if min(is_phish.sum(), (~is_phish).sum()) < MIN_OF_EACH_KIND:
@@ -104,5 +104,5 @@ def fit_layer1(dataset: Dataset, folds: list[Fold], base: Layer1 | None) -> Fitt
     for fold, model in zip(folds, fold_models, strict=True):
         for row in fold.held_out:
             log_odds[row] = model.parts(dataset.examples[row].features).total
-    phish_model = _fit_phish_model(dataset) or (base.phish_model if base else None)
+    phish_model = fit_phish_model(dataset) or (base.phish_model if base else None)
     return FittedLayer1(replace(around(text), phish_model=phish_model), fold_models, log_odds)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -98,6 +98,18 @@ def _newest(dataset: Dataset, rows: Flags) -> float:
     )
 
 
+def describe_training(dataset: Dataset, base: Bundle | None) -> dict[str, Any]:
+    return {
+        "trained": date.today().isoformat(),
+        "messages": {str(label): int((dataset.labels == label).sum()) for label in dataset.seen},
+        "newest": {
+            "ham": _newest(dataset, ~dataset.is_junk),
+            "junk": _newest(dataset, dataset.is_junk),
+        },
+        "built_on": base.id if base else None,
+    }
+
+
 def train(
     dataset: Dataset,
     settings: Settings,
@@ -108,6 +120,10 @@ def train(
 ) -> Trained:
     """Without an encoder, the bundle has layer 1 alone."""
     require_enough(dataset)
+    if base and "recipe" in base.about:
+        raise InputError(
+            "a recipe's model cannot be built on; build on the starter, or use --fresh"
+        )
     inherited = base.fitted if base else frozenset()
     if (seen := sum(digest in inherited for digest in dataset.digests)) > MAX_SEEN * len(dataset):
         raise InputError(
@@ -123,20 +139,11 @@ def train(
         policy = Policy(calibrate(dataset, first, None), settings.budgets, settings.thresholds)
         base_head = base.head if base and base.head and encoder.matches(base.head.probe) else None
         head, cascade = fit_head(dataset, folds, layer1, policy, encoder, base_head, settings)
-    about = {
-        "trained": date.today().isoformat(),
-        "messages": {str(label): int((dataset.labels == label).sum()) for label in dataset.seen},
-        "newest": {
-            "ham": _newest(dataset, ~dataset.is_junk),
-            "junk": _newest(dataset, dataset.is_junk),
-        },
-        "built_on": base.id if base else None,
-    }
     bundle = Bundle(
         layer1.model,
         head,
         calibrate(dataset, first, cascade),
-        about,
+        describe_training(dataset, base),
         inherited.union(dataset.digests),
     )
     return Trained(bundle, first, cascade)

@@ -1,4 +1,4 @@
-"""Builds a challenger without the newest mail, and tries it against the serving model there."""
+"""Keeps some of the newest mail from a challenger, and tries it against the serving model there."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace

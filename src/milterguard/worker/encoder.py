@@ -1,6 +1,6 @@
-"""A frozen transformer that turns texts into vectors. The only module that imports torch."""
+"""A transformer that turns texts into vectors, or with a recipe's head into logits."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,8 @@ import torch
 import transformers
 
 from milterguard.errors import ModelError
-from milterguard.models.head import Vectors
+from milterguard.models.head import Reader, Vectors
+from milterguard.worker.heads import build_head, structure_of
 
 MAX_TOKENS = 128
 BATCH_SIZE = {"cpu": 8, "cuda": 128}
@@ -84,17 +85,39 @@ def _choose_runtime(device: str, precision: str) -> tuple[str, str]:
     return device, precision
 
 
+def _tensors(arrays: Mapping[str, Vectors]) -> dict[str, torch.Tensor]:
+    return {name: torch.tensor(array) for name, array in arrays.items()}
+
+
 class Encoder:
-    def __init__(self, name: str, device: str = "auto", precision: str = "auto") -> None:
+    def __init__(
+        self, name: str, device: str = "auto", precision: str = "auto", reader: Reader | None = None
+    ) -> None:
         self.name = name
         self.device, self.precision = _choose_runtime(device, precision)
         self.batch_size = BATCH_SIZE[self.device]
         self._tokenizer, model = _load(name)
         dtype = torch.float16 if self.precision == "float16" else torch.float32
-        self._model = model.eval().to(self.device, dtype)
-        if self.precision == "int8":
-            _quantise(self._model)
+        self.model = model.eval().to(self.device, dtype)
+        self.width: int = model.config.hidden_size
+        self._head: torch.nn.Module | None = None
+        self._max_tokens = MAX_TOKENS
         self.probe: Vectors = self.encode([PROBE])[0]
+        if reader:
+            self._fit_with(reader)
+        if self.precision == "int8":
+            _quantise(self.model)
+
+    def _fit_with(self, reader: Reader) -> None:
+        head = build_head(reader.kind, self.width, reader.filters)
+        try:
+            head.load_state_dict(_tensors(reader.head_weights))
+            unknown = self.model.load_state_dict(_tensors(reader.encoder_weights), False)[1]
+        except RuntimeError:
+            unknown = True
+        if unknown:
+            raise ModelError(f"the model's weights do not fit the encoder {self.name}")
+        self._head, self._max_tokens = head.eval().to(self.device), reader.tokens
 
     def matches(self, probe: Vectors) -> bool:
         if probe.shape != self.probe.shape:
@@ -104,25 +127,36 @@ class Encoder:
         cosine = theirs @ ours / np.linalg.norm(theirs) / np.linalg.norm(ours)
         return bool(cosine >= MIN_PROBE_COSINE)
 
-    def encode(self, texts: Sequence[str]) -> Vectors:
-        """The mean and maximum of each text's token vectors. Like lengths share a batch."""
+    def token_ids(self, texts: Sequence[str], max_tokens: int) -> list[list[int]]:
         clean = [text.encode(errors="replace").decode() or "." for text in texts]
-        ids = self._tokenizer(clean, truncation=True, max_length=MAX_TOKENS)["input_ids"]
-        order = np.argsort([len(tokens) for tokens in ids], kind="stable")
-        batches = [
-            self._encode_batch([ids[index] for index in order[start : start + self.batch_size]])
-            for start in range(0, len(ids), self.batch_size)
-        ]
-        return np.concatenate(batches)[np.argsort(order)]
+        return list(self._tokenizer(clean, truncation=True, max_length=max_tokens)["input_ids"])
 
-    @torch.inference_mode()
-    def _encode_batch(self, ids: list[list[int]]) -> Vectors:
+    def batches(self, ids: list[list[int]]) -> list[list[int]]:
+        """Indices, with like lengths sharing a batch."""
+        order = sorted(range(len(ids)), key=lambda index: len(ids[index]))
+        return [order[at : at + self.batch_size] for at in range(0, len(ids), self.batch_size)]
+
+    def states(self, ids: list[list[int]]) -> tuple[torch.Tensor, torch.Tensor]:
+        """Each token's vector, and the mask that tells tokens from padding."""
         width, filler = max(map(len, ids)), self._tokenizer.pad_token_id or 0
         padded = torch.tensor([row + [filler] * (width - len(row)) for row in ids])
         mask = (torch.arange(width) < torch.tensor([[len(row)] for row in ids])).to(self.device)
-        states = self._model(input_ids=padded.to(self.device), attention_mask=mask.long())[0]
-        states, present = states.float(), mask[..., None]
-        means = (states * present).sum(1) / present.sum(1)
-        peaks = states.masked_fill(~present, -torch.inf).amax(1)
-        vectors: Vectors = torch.cat((means, peaks), 1).cpu().numpy()
-        return vectors
+        states = self.model(input_ids=padded.to(self.device), attention_mask=mask.long())[0]
+        return states.float(), mask
+
+    @torch.inference_mode()
+    def encode(self, texts: Sequence[str]) -> Vectors:
+        """The mean and maximum of each text's token vectors, or the head's logits."""
+        ids = self.token_ids(texts, self._max_tokens)
+        vectors: dict[int, Vectors] = {}
+        for batch in self.batches(ids):
+            states, mask = self.states([ids[index] for index in batch])
+            if self._head:
+                structure = structure_of([texts[index] for index in batch]).to(self.device)
+                pooled = self._head(states, mask, structure)
+            else:
+                present = mask[..., None]
+                means = (states * present).sum(1) / present.sum(1)
+                pooled = torch.cat((means, states.masked_fill(~present, -torch.inf).amax(1)), 1)
+            vectors.update(zip(batch, pooled.cpu().numpy(), strict=True))
+        return np.stack([vectors[index] for index in range(len(texts))])

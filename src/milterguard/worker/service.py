@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from milterguard.attachments.sandbox import Sandbox
 from milterguard.config import Layer2
@@ -31,7 +32,8 @@ def head_of(bundle: Bundle) -> Head:
 
 
 def encoder_for(head: Head, settings: Layer2) -> Encoder:
-    encoder = Encoder(settings.encoder or head.encoder, settings.device, settings.precision)
+    name = settings.encoder or head.encoder
+    encoder = Encoder(name, settings.device, settings.precision, head.reader)
     if not encoder.matches(head.probe):
         raise ModelError(
             f"the encoder {encoder.name} is not the {head.encoder} that the model was trained "
@@ -40,26 +42,47 @@ def encoder_for(head: Head, settings: Layer2) -> Encoder:
     return encoder
 
 
+class _Loaded(NamedTuple):
+    bundle: Bundle
+    encoder: Encoder
+    batcher: Batcher
+
+
+def _load(bundle: Bundle, settings: Layer2) -> _Loaded:
+    encoder = encoder_for(head_of(bundle), settings)
+    return _Loaded(bundle, encoder, Batcher(encoder.encode, 2 * encoder.batch_size))
+
+
 class Service:
     def __init__(self, bundle: Bundle, settings: Layer2, readers: int = 1) -> None:
-        self.bundle = bundle
-        self.encoder = encoder_for(head_of(bundle), settings)
+        self._settings = settings
+        self._loaded = _load(bundle, settings)
         self._sandbox = Sandbox(readers)
-        self._batcher = Batcher(self.encoder.encode, 2 * self.encoder.batch_size)
-        self._max_queue = settings.max_queue
         self._lock = threading.Lock()
         self._queued = self._queued_bytes = 0
 
+    @property
+    def bundle(self) -> Bundle:
+        return self._loaded.bundle
+
+    @property
+    def encoder(self) -> Encoder:
+        return self._loaded.encoder
+
     def switch_to(self, bundle: Bundle) -> None:
-        if not self.encoder.matches(head_of(bundle).probe):
-            raise ModelError("the new model needs another encoder; restart the worker")
-        self.bundle = bundle
+        old, head = self._loaded, head_of(bundle)
+        if head.reader is head_of(old.bundle).reader and old.encoder.matches(head.probe):
+            self._loaded = old._replace(bundle=bundle)
+        else:
+            self._loaded = _load(bundle, self._settings)
+            old.batcher.close()
 
     @contextmanager
     def place_in_queue(self, size: int) -> Iterator[bool]:
         """Whether there is room. A transport asks before it reads the message."""
         with self._lock:
-            room = self._queued < self._max_queue and self._queued_bytes + size <= MAX_QUEUED_BYTES
+            room = self._queued < self._settings.max_queue
+            room &= self._queued_bytes + size <= MAX_QUEUED_BYTES
             self._queued += room
             self._queued_bytes += size * room
         try:
@@ -70,11 +93,11 @@ class Service:
                 self._queued_bytes -= size * room
 
     def assess(self, request: Request, raw: bytes) -> Reply:
-        bundle, started = self.bundle, time.monotonic()
+        loaded, started = self._loaded, time.monotonic()
         reply: Reply = Fallback.OTHER_MODEL
         try:
-            if request.model == bundle.id:
-                reply = self._assess(bundle, request, raw, started)
+            if request.model == loaded.bundle.id:
+                reply = self._assess(loaded, request, raw, started)
         except TimeoutError:
             reply = Fallback.TIMEOUT
         except Exception as error:
@@ -82,14 +105,16 @@ class Service:
             reply = Fallback.ERROR
         return reply
 
-    def _assess(self, bundle: Bundle, request: Request, raw: bytes, started: float) -> Assessment:
+    def _assess(self, loaded: _Loaded, request: Request, raw: bytes, started: float) -> Assessment:
+        bundle = loaded.bundle
         head, timeout_s = head_of(bundle), request.timeout_ms / 1000
         message = read_message(raw)
         opened = self._sandbox.open_all(message.files, started + ATTACHMENT_SHARE * timeout_s)
         view = view_of(message)
         reading = read_closely(view, opened, request.trusted_auth_servers)
         parts, features = reading.worst(bundle.layer1)
-        vector = self._batcher.vector(reading.encoder_text, started + timeout_s)
+        text = reading.features[-1].text if head.reader else reading.encoder_text
+        vector = loaded.batcher.vector(text, started + timeout_s)
         meaning, phish = head.meaning(vector, view.through_list)
         findings = [(name, head.finding_weights.get(name, 0.0)) for name in reading.findings]
         evidence = [*bundle.layer1.weighed_signals(features.signals), *findings]
@@ -101,5 +126,5 @@ class Service:
         )
 
     def close(self) -> None:
-        self._batcher.close()
+        self._loaded.batcher.close()
         self._sandbox.close()

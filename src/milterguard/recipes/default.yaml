@@ -1,0 +1,1 @@
+# With no members and no encoder, a recipe is the product's own cascade: see docs/design.md.

@@ -1,0 +1,79 @@
+"""The heads that a recipe can put on an encoder. Each gives logits for ham, spam and phish."""
+
+import string
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+OUTPUTS = 3
+WINDOW_WIDTHS = (2, 4, 6)
+
+
+def structure_of(texts: Sequence[str]) -> Tensor:
+    """Length, words, the share of capitals and the count of punctuation marks."""
+    return torch.tensor(
+        [
+            (
+                len(text),
+                len(text.split()),
+                sum(map(str.isupper, text)) / max(1, len(text)),
+                sum(map(text.count, string.punctuation)),
+            )
+            for text in texts
+        ]
+    )
+
+
+class _Linear(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.output = nn.Linear(width, OUTPUTS)
+
+    def forward(self, states: Tensor, mask: Tensor, _structure: Tensor) -> Tensor:
+        logits: Tensor = self.output((states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True))
+        return logits
+
+
+class _Fusion(nn.Module):
+    """The first token's vector, joined with the text's standardised structure."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.standardise = nn.BatchNorm1d(4, affine=False, momentum=None)
+        layers: list[nn.Module] = []
+        for inputs, units in ((width + 4, 128), (128, 64)):
+            layers += nn.Linear(inputs, units), nn.ReLU(), nn.BatchNorm1d(units), nn.Dropout(0.4)
+        self.dense = nn.Sequential(*layers, nn.Linear(64, OUTPUTS))
+
+    def forward(self, states: Tensor, _mask: Tensor, structure: Tensor) -> Tensor:
+        logits: Tensor = self.dense(torch.cat((states[:, 0], self.standardise(structure)), 1))
+        return logits
+
+
+class _Window(nn.Module):
+    """Convolutions over the token vectors, each keeping its strongest response."""
+
+    def __init__(self, width: int, filters: int) -> None:
+        super().__init__()
+        self.windows = nn.ModuleList(nn.Conv1d(width, filters, span) for span in WINDOW_WIDTHS)
+        self.dense = nn.Sequential(
+            nn.Dropout(0.6),
+            nn.Linear(len(WINDOW_WIDTHS) * filters, 128),
+            nn.ReLU(),
+            nn.Linear(128, OUTPUTS),
+        )
+
+    def forward(self, states: Tensor, mask: Tensor, _structure: Tensor) -> Tensor:
+        # Padding is zeroed and no window starts in it, so a text scores alike in any batch.
+        padded = nn.functional.pad((states * mask[..., None]).mT, (0, max(WINDOW_WIDTHS)))
+        responses = (window(padded)[..., : mask.shape[1]].relu() for window in self.windows)
+        peaks = [(response * mask[:, None]).amax(2) for response in responses]
+        logits: Tensor = self.dense(torch.cat(peaks, 1))
+        return logits
+
+
+def build_head(kind: str, width: int, filters: int) -> nn.Module:
+    if kind == "window":
+        return _Window(width, filters)
+    return _Fusion(width) if kind == "fusion" else _Linear(width)

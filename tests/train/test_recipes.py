@@ -1,0 +1,144 @@
+from contextlib import closing
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from milterguard.config import Layer2, Settings
+from milterguard.config.recipe import MODELS, SHIPPED, Text, load_recipe
+from milterguard.corpus import StoredMail
+from milterguard.errors import ConfigError
+from milterguard.models.store import load_bundle, save_bundle
+from milterguard.scan import Scanner, patient
+from milterguard.train import members, stacking
+from milterguard.train.dataset import Dataset
+from milterguard.train.recipes import train_recipe
+from milterguard.worker.service import Service
+from tests.support.mail import mail, synthetic, write_labelled
+
+
+@pytest.fixture(scope="module")
+def dataset():
+    stored = [
+        StoredMail("m", index, raw, label)
+        for label, count in (("ham", 160), ("spam", 90))
+        for index, raw in enumerate(synthetic(label == "spam", count))
+    ]
+    with Dataset(stored) as read:
+        yield read
+
+
+@pytest.fixture
+def recipe(tmp_path):
+    def write_and_load(text):
+        (tmp_path / "mine.yaml").write_text(text)
+        return load_recipe(str(tmp_path / "mine.yaml"))
+
+    return write_and_load
+
+
+def test_shipped_recipes_load_and_say_which_are_served():
+    loaded = {file.stem: load_recipe(file.stem) for file in SHIPPED.iterdir()}
+    for one in loaded.values():
+        stacking.check_parameters(one)
+    assert len(loaded) == 6 and loaded["default"].is_default
+    slow = {name for name, one in loaded.items() if one.why_not_served}
+    assert slow == {"stack-five", "stack-boost"}
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("members: [{model: lr}, {model: svn}]", "members.2.model: expected one of nb, lr"),
+        ("members: [{model: lr, parameters: {c: 1}}]", "lr has no parameter c; it has C,"),
+        ("text: {stop_words: true}", "name at least one"),
+        ("encoder: {haed: window}", "encoder.haed: unknown setting; did you mean head?"),
+        ("balance: weights\nmembers: [{model: knn}]", "use oversample"),
+    ],
+)
+def test_bad_recipe_names_the_key(recipe, text, complaint):
+    with pytest.raises(ConfigError, match=complaint):
+        stacking.check_parameters(recipe(text))
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("kind", ["tfidf", "counts"])
+def test_member_scores_as_its_library_does(dataset, model, kind):
+    texts = [example.features.text for example in dataset.examples]
+    vocabulary = stacking.fit_vocabulary(texts, Text())
+    rows = [vocabulary.as_input(vocabulary.counts(text), kind) for text in texts]
+    known, new, is_junk = *map(stacking.matrix_of, (rows[:200], rows[200:])), dataset.is_junk[:200]
+    fitted = members.fit(members.estimator_for(model, {}), known, is_junk, None)
+    ours = np.array(list(map(members.scorer_of(fitted, known, is_junk).log_odds, rows[200:])))
+    if hasattr(fitted, "decision_function"):
+        assert ours == pytest.approx(fitted.decision_function(new), rel=1e-4, abs=1e-4)
+    else:
+        least = members.LEAST_SHARE * (model in ("knn", "forest"))
+        theirs = fitted.predict_proba(new)[:, 1].clip(least, 1 - least)
+        assert np.mean(np.abs(expit(ours) - theirs) < 1e-4) >= (0.95 if model == "knn" else 1)
+
+
+def test_stop_words_go_and_forms_of_a_word_meet():
+    texts = ["The mice were running home", "A mouse runs to the homes"]
+    options = Text(stop_words=True, lemmas="en", word_runs=2)
+    terms = set(stacking.fit_vocabulary(texts, options).terms)
+    assert terms == {"mouse", "run", "home", "mouse run", "run home"}
+
+
+def test_grid_search_finds_the_better_value(dataset, recipe):
+    grid = "members: [{model: lr, parameters: {l1_ratio: 1, C: [0.0001, 100]}}]"
+    assert stacking.fit_stack(dataset, recipe(grid))[1]["1. lr on tfidf"]["C"] == 100
+
+
+def test_oversampled_copies_never_reach_the_mail_that_scores_a_member(dataset, recipe):
+    """With shuffled labels, one neighbour could be right only by meeting its own copy."""
+    shuffled = dataset.rows(np.arange(len(dataset)))
+    shuffled.is_junk = np.random.default_rng(0).permutation(dataset.is_junk)
+    text = "balance: oversample\nmembers: [{model: knn, parameters: {n_neighbors: 1}}]"
+    assert abs(stacking.fit_stack(shuffled, recipe(text))[0].learner.weights[0]) < 0.1
+
+
+def test_stack_is_stored_as_data_and_scans_the_same(dataset, recipe, tmp_path):
+    text = "members: [{model: nb}, {model: lightgbm}, {model: xgboost}]\nstack: {model: xgboost}"
+    bundle = train_recipe(dataset, recipe(text), "mine", Settings(), False)
+    save_bundle(bundle, tmp_path / "site")
+    scanners = [Scanner(one, Settings(), None) for one in (bundle, load_bundle(tmp_path / "site"))]
+    junk = list(synthetic(True, 40, seed=5))
+    before, after = ([scanner.scan(raw) for raw in junk] for scanner in scanners)
+    assert before == after and np.mean([one.probability > 0.5 for one in after]) > 0.8
+
+
+def topical(label, count, seed):
+    chance = np.random.default_rng(seed)
+    words = {
+        "ham": "meeting agenda patch review minutes deadline draft colleague schedule report",
+        "spam": "winner casino bonus pills lottery jackpot discount cheap prize million",
+    }[label].split()
+    return [mail(" ".join(chance.choice(words, 14))) for _ in range(count)]
+
+
+@pytest.mark.parametrize(
+    "options", ["head: fusion, epochs: 8", "head: window", "fine_tune: true, epochs: 1"]
+)
+def test_pool_serves_each_head_after_a_switch(starter, recipe, tmp_path, options):
+    stored = [StoredMail("m", 1, raw, k) for k in ("ham", "spam") for raw in topical(k, 70, 0)]
+    text = f"members: [{{model: nb}}]\nencoder: {{tokens: 24, rate: 0.0005, {options}}}"
+    with Dataset(stored) as read:
+        save_bundle(train_recipe(read, recipe(text), "mine", Settings(), True), tmp_path / "site")
+    bundle = load_bundle(tmp_path / "site")
+    assert bool(bundle.head.reader.encoder_weights) == ("fine_tune" in options)
+    with closing(Service(starter, Layer2())) as service:
+        service.switch_to(bundle)
+        scanner = Scanner(bundle, patient(Settings()), service)
+        ham, junk = ([scanner.scan(raw) for raw in topical(k, 10, 1)] for k in ("ham", "spam"))
+    assert {verdict.layer for verdict in ham + junk} == {2}
+    assert max(one.probability for one in ham) < min(one.probability for one in junk)
+    assert all(one.action != "accept" for one in junk)
+
+
+def test_train_writes_a_served_recipe_and_refuses_a_slow_one(cli, folder):
+    arguments = [write_labelled(folder / "mail", 120, 60), "--out", folder / "site", "--recipe"]
+    assert "for comparison only" in cli("train", *arguments, "stack-boost", status=2).err
+    cli("train", *arguments, "dual-layer", "--layer2=off")
+    seen = cli("inspect", folder / "mail/spam/0.eml", "--model", folder / "site", "--json").rows[0]
+    assert seen["probability"] > 0.5 and seen["junk_words"]
