@@ -13,17 +13,43 @@ thresholds:
   tag:
   quarantine:
 
+# Other budgets for some recipients. A domain covers its subdomains, and the closest entry counts.
+# A message to several recipients gets the smallest of their budgets, which is the most lenient.
+recipients: []
+#  - to: [sales@example.org, support.example.org]
+#    tag: 0.1%          # left out: as under budgets
+#    quarantine: 0.05%
+
+# Authors whose mail is accepted whatever its score. Anyone can forge one, so the mail must come
+# from the entry's networks or, if it has none, pass DMARC at one of trusted_auth_servers.
+allow: []
+#  - senders: [billing@example.com, partner.example]
+#  - senders: [scanner@example.org]
+#    networks: [192.0.2.0/24]
+
+# Mail that is junk whatever its score, by its author, its envelope sender or its client.
+block:
+  senders: []
+  networks: []
+  action: tag       # or quarantine
+
+# Whether verdicts are only logged, and no message is changed, held, refused or deferred.
+shadow: false
+
+# A mark for the subject of tagged mail, in quotes, such as "[SPAM]". It breaks DKIM signatures.
+subject_tag:
+
 # A model folder to serve whatever `model promote` and `retrain` choose.
 # Empty: the promoted model, or until there is one the starter, which never quarantines.
 model:
 
-# For sockets, reports, promoted models and the vector cache.
+# For sockets, reports, records of held mail, promoted models and the vector cache.
 # Empty: /var/lib/milterguard for root, ~/.local/state/milterguard for anyone else.
 state_dir:
 
 # unix:PATH, inet:HOST:PORT or inet:PORT@HOST. Empty: milter.sock in state_dir.
 # The milter protocol has no authentication: keep a TCP socket on loopback or a private network.
-# These four need a restart.
+# These four need a restart. Under systemd the socket unit decides, and `socket` must agree with it.
 socket:
 socket_mode: "0660"
 socket_group:       # the MTA's group, such as postfix
@@ -31,6 +57,16 @@ processes:          # empty: one a core
 
 # Where the milter finds a worker on this host. Empty: worker.sock in state_dir.
 worker_socket:
+
+# For `setup`, `doctor`, `quarantine` and `status`: Postfix's folder, or sendmail.cf.
+# Empty: $MAIL_CONFIG or /etc/postfix, else /etc/mail/sendmail.cf.
+mta_config:
+
+# A port on 127.0.0.1 for Prometheus, such as 9894. Empty: off. Needs a restart.
+metrics_port:
+
+# How long a milter process may show no sign of life before it is replaced.
+stuck_after_s: 30
 
 # After an internal error: accept (marked "unscanned") or tempfail.
 on_error: accept

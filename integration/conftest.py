@@ -1,22 +1,27 @@
-"""A real Postfix, milter and sink for each scenario."""
+"""A real MTA, milter and sink for each scenario."""
 
 import itertools
+import json
 import re
+import subprocess
+import sys
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
 import pytest
 
+from integration.mtas import Postfix, Sendmail
 from milterguard.policy.headers import parse_verdict_header
 from milterguard.replay.daemons import running
-from milterguard.replay.postfix import PrivatePostfix
-from milterguard.replay.relay import Sink, collect, recipient_for, submit
+from milterguard.replay.relay import Sink, recipient_for
 
 
 @dataclass
 class Result:
     code: int
     reply: str
+    queue_id: str = ""
+    recipient: str = ""
     message: bytes | None = None
     held: bool = False
 
@@ -31,31 +36,57 @@ class Result:
 
 
 class Site:
-    def __init__(self, stack):
+    def __init__(self, stack, kind):
         self.stack = stack
-        self.postfix = stack.enter_context(closing(PrivatePostfix()))
+        self.mta = stack.enter_context(closing(kind()))
         self.sink = stack.enter_context(closing(Sink()))
-        self.folder = self.postfix.folder
+        self.folder = self.mta.folder
         self._numbers = itertools.count()
 
-    def start(self, settings="", *options, upstream=""):
-        (self.folder / "m.yaml").write_text(f"state_dir: .\nsocket_mode: 666\n{settings}")
+    def start(self, settings="", *options, upstream=None, wired=True):
+        (self.folder / "m.yaml").write_text(
+            f"state_dir: .\nsocket: {self.mta.milter_socket}\nsocket_mode: 666\n"
+            f"mta_config: {self.mta.config}\n{settings}"
+        )
         self.milter = self.run("serve", "milter.log", *options)
-        self.postfix.start(self.sink.port, f"{upstream} {self.postfix.milter_socket}")
+        milters = filter(None, (upstream, wired and self.mta.milter_socket))
+        self.mta.start_with(self.sink.port, list(milters))
 
     def run(self, command, log, *options):
         arguments = [command, "--config", str(self.folder / "m.yaml"), *options]
         return self.stack.enter_context(running(arguments, self.folder / log))
 
+    def cli(self, *arguments, status=0):
+        """As an operator would run it, with the MTA's programs on the PATH."""
+        command = [sys.executable, "-m", "milterguard", *arguments]
+        done = subprocess.run(
+            [*self.mta.launcher, *command, "--config", self.folder / "m.yaml"],
+            env=self.mta.operator_environment(),
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == status and "Traceback" not in done.stderr, done
+        if "--json" in arguments:
+            return [json.loads(row) for row in done.stdout.splitlines()]
+        return done.stdout + done.stderr
+
     def send(self, raw, login=""):
         recipient = recipient_for(next(self._numbers))
-        code, reply = submit(self.postfix.port, raw, recipient, login)
+        code, reply, queue_id = self.mta.submit(raw, recipient, login)
         if code != 250:
             return Result(code, reply)
-        return Result(code, reply, *collect(self.postfix, self.sink, recipient, reply.split()[-1]))
+        held = queue_id in self.mta.held()
+        message = self.mta.read_queued(queue_id) if held else self.sink.take(recipient, 60)
+        return Result(code, reply, queue_id, recipient, message, held)
+
+
+@pytest.fixture(params=[Postfix, Sendmail], ids=["postfix", "sendmail"])
+def site(request):
+    with ExitStack() as stack:
+        yield Site(stack, request.param)
 
 
 @pytest.fixture
-def site():
+def postfix_site():
     with ExitStack() as stack:
-        yield Site(stack)
+        yield Site(stack, Postfix)

@@ -21,6 +21,12 @@ NATS_SERVER = Path(sys.prefix) / "nats-server/usr/sbin/nats-server"
 LURE = lures()["disguised-executable"]
 
 
+@pytest.fixture
+def site(postfix_site):
+    """The pool is the same behind either MTA."""
+    return postfix_site
+
+
 def under_load(site, disturb=lambda: None, count=24):
     """Sends mail that needs the pool, and returns who judged each message."""
     with ThreadPoolExecutor(12) as threads:

@@ -1,4 +1,4 @@
-"""The shipped Sieve scripts, run by Dovecot's own sieve-test, feed `learn`."""
+"""Under Dovecot's own sieve-test: our scripts feed `learn`, and mail servers' rules file junk."""
 
 import os
 import pwd
@@ -11,10 +11,18 @@ import pytest
 
 from milterguard.config import Settings
 from milterguard.feedback.reports import Reports
-from tests.support.mail import HAM
+from tests.support.mail import HAM, JUNK, TEST_MESSAGE
 
 SCRIPTS = Path(__file__).parents[1] / "dovecot"
 CORE, SIEVE = (Path(sys.prefix) / name / "usr" for name in ("dovecot-core", "dovecot-sieve"))
+
+# The test that each of these makes before it files mail as junk.
+JUNK_RULES = {
+    "mailcow": 'header :contains "X-Spam-Flag" "YES"',
+    "Mail-in-a-Box": 'header :regex "X-Spam-Status" "^Yes"',
+    "docker-mailserver": 'anyof (header :contains "X-Spam-Flag" "YES", '
+    'header :contains "X-Spam" "Yes")',
+}
 
 
 @pytest.fixture
@@ -82,3 +90,22 @@ def test_moving_into_junk_and_out_again_teaches_then_cancels(sieve, cli, folder)
 @pytest.mark.parametrize("mailbox", ["Trash", "INBOX.Trash", "Deleted Items", "Junk"])
 def test_deleting_junk_teaches_nothing(sieve, mailbox):
     assert sieve(moved_to(mailbox)) == {}
+
+
+def test_tagged_mail_is_filed_as_junk_and_released_mail_is_not(site, sieve, folder):
+    site.start()
+    forged = b"X-Spam-Flag: YES\r\nX-Spam: Yes\r\nX-Spam-Status: Yes\r\n"
+    held = site.send(forged + TEST_MESSAGE)
+    site.cli("quarantine", "release", held.queue_id)
+    for raw, is_junk in (
+        (site.send(JUNK).message, True),
+        (site.send(forged + HAM).message, False),
+        (site.sink.take(held.recipient, 60), False),
+    ):
+        (folder / "mail.eml").write_bytes(raw)
+        for server, rule in JUNK_RULES.items():
+            shutil.rmtree(folder / "mail", ignore_errors=True)
+            action = 'fileinto :create "Junk";'
+            sieve(f'require ["fileinto", "mailbox", "regex"]; if {rule} {{ {action} }}')
+            (filed,) = (folder / "mail").glob("**/new/*")
+            assert (".Junk" in filed.parts) == is_junk, server

@@ -21,5 +21,9 @@ class LimitError(MilterguardError):
     """A message is past a stated limit. The text goes to its sender in the SMTP reply."""
 
 
+class MtaError(MilterguardError):
+    """The host's Postfix or Sendmail is missing, or one of its commands failed."""
+
+
 class StateError(MilterguardError):
     """A database in the state folder cannot be read or written."""

@@ -32,6 +32,14 @@ def is_listening(address: SocketAddress) -> bool:
     return True
 
 
+def is_same_socket(ours: SocketAddress, named: SocketAddress) -> bool:
+    """Whether a client that is given `named` reaches a listener at `ours`."""
+    if ours.path and named.path:
+        return ours.path.resolve() == named.path.resolve()
+    hosts = {host.replace("localhost", "127.0.0.1") for host in (ours.host, named.host)}
+    return ours.port == named.port and (len(hosts) == 1 or ours.host in ("0.0.0.0", "::"))
+
+
 @contextmanager
 def listening(address: SocketAddress, mode: int, group: str | None) -> Iterator[socket.socket]:
     try:

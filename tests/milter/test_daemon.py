@@ -1,14 +1,19 @@
 import json
 import os
+import resource
 import signal
 import stat
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from http.client import HTTPConnection
 from pathlib import Path
 
+import psutil
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from milterguard.config import SocketAddress
 from milterguard.models.registry import Registry
@@ -148,7 +153,7 @@ def test_without_network_or_encoder_layer_1_filters_and_says_why(daemon, eventua
     assert daemon.action(JUNK) == "tag"
 
 
-@pytest.mark.parametrize("broken", ["scan.Scanner.measure", "milter.session._Incoming.add"])
+@pytest.mark.parametrize("broken", ["scan.Scanner.measure", "milter.incoming.Incoming.add"])
 @pytest.mark.parametrize("on_error", ["accept", "tempfail"])
 def test_bug_in_any_callback_gets_the_configured_answer(daemon, eventually, broken, on_error):
     daemon.config.write_text(f"state_dir: .\non_error: {on_error}")
@@ -222,3 +227,66 @@ def test_status_and_metrics_show_drift_and_a_contradicted_budget(daemon, cli, ev
     assert "contradicts the budget" in cli("status").out
     metrics = cli("status", "--metrics").out.splitlines()
     assert {"milterguard_scores_moved 1", "milterguard_budget_contradicted 1"} <= set(metrics)
+
+
+def test_stuck_process_is_replaced(daemon, eventually):
+    daemon.start("stuck_after_s: 2")
+    stuck = min(eventually(lambda: len(found := daemon.children()) == 2 and found))
+    os.kill(stuck, signal.SIGSTOP)
+    eventually(lambda: stuck not in (found := daemon.children()) and len(found) == 2)
+    assert f"event=process-stuck pid={stuck} " in daemon.log.read_text()
+    assert daemon.action(HAM) == "accept"
+
+
+def test_metrics_add_up_across_processes_and_outlive_them(daemon, eventually):
+    def scrape():
+        with closing(HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
+            connection.request("GET", "/metrics")
+            families = text_string_to_metric_families(connection.getresponse().read().decode())
+        return {
+            (one.name.removeprefix("milterguard_"), *one.labels.values()): one.value
+            for family in families
+            for one in family.samples
+        }
+
+    daemon.start(f"metrics_port: {(port := free_port())}")
+    for raw in [HAM] * 20 + [JUNK, mail(files=[("a.txt", "text/plain", b"a")])]:
+        daemon.action(raw)
+    for pid in daemon.children():
+        os.kill(pid, signal.SIGKILL)
+    eventually(lambda: daemon.log.read_text().count("process-ended") == 2)
+    found = scrape()
+    assert (found["messages_total", "accept"], found["messages_total", "tag"]) == (21, 1)
+    assert found["layer_total", "1"] == found["latency_seconds_bucket", "+Inf"] == 22
+    assert (found["fallbacks_total", "pool-away"], found["errors_total", "process-ended"]) == (1, 2)
+    assert found["queue_depth", "scan"] == found["queue_depth", "pool"] == 0
+    assert any(name == "model_age_seconds" for name, *_ in found)
+    listening = {one.laddr for one in psutil.Process(daemon.process.pid).net_connections()}
+    assert listening == {("127.0.0.1", port)}
+
+
+def test_no_port_is_open_by_default(daemon):
+    daemon.start()
+    assert psutil.Process(daemon.process.pid).net_connections() == []
+
+
+def test_many_large_messages_at_once_wait_on_disk(daemon):
+    daemon.start()
+    large = JUNK + (b"x" * 1_022 + b"\r\n") * 8_000
+    clients = [daemon.client() for _ in range(30)]
+    for client in clients:
+        client.begin(large, "Q1")
+    held = sum(psutil.Process(pid).memory_full_info().uss for pid in daemon.children())
+    assert held < 30 * len(large) / 4
+    with ThreadPoolExecutor(len(clients)) as threads:
+        answers = list(threads.map(MilterClient.finish, clients))
+    assert all(("X-Spam", " Yes") in answer.added for answer in answers)
+
+
+def test_large_message_that_cannot_be_spooled_is_deferred_and_never_passed_unscanned(daemon):
+    daemon.start()
+    assert daemon.action(HAM) == "accept"
+    for pid in daemon.children():
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, (100_000, 100_000))
+    assert ask(daemon.client(), JUNK + b"x" * 1_000_000).text.startswith("452 4.3.1")
+    assert daemon.action(JUNK) == "tag"

@@ -215,6 +215,45 @@ def _model(command: argparse.ArgumentParser) -> None:
 def _status(command: argparse.ArgumentParser) -> None:
     command.add_argument("--json", action="store_true", help="print JSON")
     command.add_argument("--metrics", action="store_true", help="print Prometheus metrics")
+    _add_mta_config(command)
+
+
+def _add_mta_config(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--mta-config", type=Path, metavar="PATH", help="Postfix's folder, or sendmail.cf"
+    )
+
+
+def _setup(command: argparse.ArgumentParser) -> None:
+    command.add_argument("mta", choices=("postfix", "sendmail"))
+    command.add_argument("--apply", action="store_true", help="carry the steps out")
+    command.add_argument(
+        "--no-systemd", action="store_true", help="only wire the MTA, to a milter that you run"
+    )
+    _add_mta_config(command)
+
+
+def _doctor(command: argparse.ArgumentParser) -> None:
+    _add_socket(command, "of the milter (default: from the settings)")
+    command.add_argument("--json", action="store_true", help="print a JSON object for each check")
+    _add_mta_config(command)
+
+
+def _quarantine(command: argparse.ArgumentParser) -> None:
+    command.add_argument("action", choices=("list", "show", "release", "delete", "expire"))
+    command.add_argument("ids", nargs="*", metavar="ID", help="queue ids from the list")
+    command.add_argument(
+        "--learn", action="store_true", help="report released mail as ham, or deleted mail as junk"
+    )
+    command.add_argument(
+        "--days",
+        type=_checked(values.whole_number(0, 36_500)),
+        metavar="N",
+        help="expire deletes mail that has been held longer than this",
+    )
+    command.add_argument("--dry-run", action="store_true", help="only list what would expire")
+    command.add_argument("--json", action="store_true", help="print a JSON object for each message")
+    _add_mta_config(command)
 
 
 def _calibrate(command: argparse.ArgumentParser) -> None:
@@ -248,6 +287,8 @@ def _replay(command: argparse.ArgumentParser) -> None:
 
 
 _COMMANDS = (
+    ("setup", "print the steps that attach it to an MTA", "postfix --apply", _setup),
+    ("doctor", "check the whole installation, and name each fix", "--json", _doctor),
     ("serve", "run the milter", "--socket inet:127.0.0.1:8894 --worker", _serve),
     ("worker", "run a second-layer worker", "--state-dir /var/lib/milterguard", _worker),
     ("scan", "give verdicts on stored mail", "~/Maildir/new --json", _scan),
@@ -284,5 +325,6 @@ _COMMANDS = (
         _retrain,
     ),
     ("model", "list, show, promote or roll back the site's models", "promote site", _model),
+    ("quarantine", "list, show, release or delete held mail", "release 4Xk2A --learn", _quarantine),
     ("status", "show what is running, what is promised, and any drift", "--json", _status),
 )

@@ -8,6 +8,7 @@ from milterguard.config import Nats, Settings, load_settings
 
 def settings_from(arguments: Namespace, **overrides: object) -> Settings:
     given = {"model": arguments.model, "state_dir": arguments.state_dir}
+    given["mta_config"] = getattr(arguments, "mta_config", None)
     settings = load_settings(arguments.config, **given | overrides)
     if private := getattr(arguments, "worker_socket", None):  # a replay's own worker
         return replace(

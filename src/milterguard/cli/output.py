@@ -15,15 +15,18 @@ def warn(text: str) -> None:
     print(f"milterguard: {printable(text)}", file=sys.stderr)
 
 
-def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_table(
+    title: str, columns: Sequence[str], rows: Iterable[Sequence[object]], whole: int = 0
+) -> None:
+    """The first `whole` columns are never folded, so that they can be copied."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
     table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
-    for column in columns:
-        table.add_column(Text(printable(column)), overflow="fold")
+    for index, column in enumerate(columns):
+        table.add_column(Text(printable(column)), overflow="fold", no_wrap=index < whole)
     for row in rows:
         table.add_row(*(Text(printable(str(cell))) for cell in row))
     Console(width=None if sys.stdout.isatty() else 140).print(table)

@@ -3,22 +3,18 @@ from argparse import Namespace
 
 from milterguard.cli.options import common_options, settings_from
 from milterguard.config import Settings, SocketAddress
-from milterguard.feedback.reports import Reports
 from milterguard.log import log
 from milterguard.milter.supervisor import Supervisor
-from milterguard.models.registry import serving_bundle
-from milterguard.scan import Scanner, pool_for
+from milterguard.scan import Scanner
 from milterguard.sockets import is_listening
 
 
 def run(arguments: Namespace) -> int:
     def read_settings() -> Settings:
-        return settings_from(arguments, socket=arguments.socket, socket_mode=arguments.socket_mode)
-
-    def load() -> Scanner:
-        settings = read_settings()
-        pool = pool_for(settings) if arguments.layer2 == "pool" else None
-        return Scanner(serving_bundle(settings), settings, pool, Reports(settings))
+        shadow = False if arguments.rehearsal else None  # a replay reads verdicts from the headers
+        return settings_from(
+            arguments, socket=arguments.socket, socket_mode=arguments.socket_mode, shadow=shadow
+        )
 
     settings = read_settings()
     log.format = settings.log_format
@@ -26,7 +22,9 @@ def run(arguments: Namespace) -> int:
     if arguments.layer2 == "pool" and (arguments.worker or settings.layer2.start_worker):
         worker = [sys.executable, "-m", "milterguard", "worker", "--until-stdin-ends"]
         worker += common_options(arguments)
-    supervisor = Supervisor(load, worker, keeps_counts=not arguments.rehearsal)
+    supervisor = Supervisor(
+        read_settings, arguments.layer2 == "pool", worker, not arguments.rehearsal
+    )
     if reason := _why_layer1_alone(supervisor.scanner, arguments.layer2, bool(worker)):
         log.warning("layer-1-alone", reason=reason)
     supervisor.run()

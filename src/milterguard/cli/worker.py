@@ -5,6 +5,7 @@ import threading
 from argparse import Namespace
 from contextlib import closing
 
+from milterguard.activation import Notifier
 from milterguard.cli.options import settings_from
 from milterguard.config import Settings, SocketAddress
 from milterguard.config.loading import SYSTEM_FILE
@@ -19,7 +20,7 @@ MAX_READERS = 4
 
 def run(arguments: Namespace) -> int:
     settings = settings_from(arguments)
-    log.format = settings.log_format
+    log.format, notifier = settings.log_format, Notifier()
     # A supervisor's blocked signals are inherited.
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     stop, reload = threading.Event(), threading.Event()
@@ -39,7 +40,7 @@ def run(arguments: Namespace) -> int:
                 reload.clear()
                 try:
                     current = settings_from(arguments)
-                    service.switch_to(serving_bundle(current))
+                    service.switch_to(serving_bundle(current, service.bundle))
                     log.info("worker-reloaded", model=service.bundle.id)
                 except MilterguardError as error:
                     log.error("reload-refused", problem=str(error))
@@ -52,10 +53,12 @@ def run(arguments: Namespace) -> int:
         encoder = service.encoder
         log.info("encoder", name=encoder.name, device=encoder.device, precision=encoder.precision)
         if settings.layer2.nats.url:
+            notifier.say("READY=1")
             asyncio.run(NatsServer(service, settings.layer2).serve(stop))
         else:
             with listening(SocketAddress(settings.local_worker), 0o600, None) as listener:
                 log.info("worker-ready", socket=settings.local_worker, model=service.bundle.id)
+                notifier.say("READY=1")
                 serve_unix(service, listener, stop)
     return 0
 

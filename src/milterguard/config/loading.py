@@ -105,7 +105,7 @@ def _value(field: Field[Any], node: yaml.Node, place: str, folder: Path) -> Any:
 
 def _scalar(field: Field[Any], node: yaml.Node, place: str, folder: Path) -> Any:
     if not isinstance(node, yaml.ScalarNode):
-        raise ValueError(f"{place}: expected a single value")
+        raise ValueError(f"{place}: expected a single value; put any brackets in quotes")
     try:
         value = field.metadata["read"](node.value.strip())
     except ValueError as error:

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -41,6 +42,36 @@ class Thresholds:
     def __post_init__(self) -> None:
         if self.tag and self.quarantine and self.quarantine < self.tag:
             raise ValueError("quarantine: it is below the tag threshold; raise it")
+
+
+@dataclass(frozen=True)
+class RecipientBudgets:
+    to: tuple[str, ...] = setting((), values.address_or_domain)
+    tag: float | None = setting(None, values.fraction(0, 0.25))
+    quarantine: float | None = setting(None, values.fraction(0, 0.05))
+
+    def __post_init__(self) -> None:
+        if not (self.to and (self.tag or self.quarantine)):
+            raise ValueError("to: an entry needs `to`, and a tag or quarantine budget")
+        if self.tag and self.quarantine:
+            Budgets(self.tag, self.quarantine)
+
+
+@dataclass(frozen=True)
+class Allowed:
+    senders: tuple[str, ...] = setting((), values.address_or_domain)
+    networks: tuple[Network, ...] = setting((), values.network)
+
+    def __post_init__(self) -> None:
+        if not self.senders:
+            raise ValueError("senders: name some; trusted_networks allows a whole network")
+
+
+@dataclass(frozen=True)
+class Blocked:
+    senders: tuple[str, ...] = setting((), values.address_or_domain)
+    networks: tuple[Network, ...] = setting((), values.network)
+    action: str = setting("tag", values.choice("tag", "quarantine"))
 
 
 @dataclass(frozen=True)
@@ -110,6 +141,14 @@ class Settings:
     model: Path | None = setting(None, values.path)
     budgets: Budgets = field(default_factory=Budgets)
     thresholds: Thresholds = field(default_factory=Thresholds)
+    recipients: tuple[RecipientBudgets, ...] = setting((), RecipientBudgets)
+    allow: tuple[Allowed, ...] = setting((), Allowed)
+    block: Blocked = field(default_factory=Blocked)
+    shadow: bool = setting(False, values.boolean)
+    subject_tag: str | None = setting(None, values.subject_mark)
+    mta_config: Path | None = setting(None, values.path)
+    metrics_port: int | None = setting(None, values.whole_number(1, 65_535))
+    stuck_after_s: int = setting(30, values.whole_number(2, 3_600))
     on_error: str = setting("accept", values.choice("accept", "tempfail"))
     scan_authenticated: bool = setting(False, values.boolean)
     trusted_networks: tuple[Network, ...] = setting((), values.network)
@@ -118,6 +157,18 @@ class Settings:
     keep_reports_days: int = setting(180, values.whole_number(1, 3_650))
     retrain: Retrain = field(default_factory=Retrain)
     layer2: Layer2 = field(default_factory=Layer2)
+
+    def __post_init__(self) -> None:
+        if not (self.trusted_auth_servers or all(rule.networks for rule in self.allow)):
+            raise ValueError(
+                "allow: anyone can forge a sender; give each entry networks, or set "
+                "trusted_auth_servers so that a DMARC pass can vouch for it"
+            )
+        if self.recipients and self.thresholds != Thresholds():
+            raise ValueError("recipients: thresholds would overrule these budgets; remove one")
+        named = Counter(pattern for rule in self.recipients for pattern in set(rule.to))
+        if twice := [pattern for pattern, count in named.items() if count > 1]:
+            raise ValueError(f"recipients: {twice[0]} is in two entries; keep one")
 
     @property
     def milter_socket(self) -> SocketAddress:

@@ -12,6 +12,13 @@ from typing import Any
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
+# What filters put into subjects. A model must not learn it, or it would learn its own verdicts.
+FILTER_MARK = re.compile(
+    r"[\[{(*]{1,5} ?(?:(?:possible|suspected) )?(?:spam|junk|external|ext)\b"
+    r"[^\]})*]{0,20}[\]})*]{1,5}:?",
+    re.IGNORECASE,
+)
+
 _NUMBER = re.compile(r"([0-9]*\.?[0-9]+(?:[eE]-?[0-9]+)?)\s*(%?)")
 _INET = re.compile(r"inet6?:(?:(?P<port>\d+)(?:@(?P<host>\S+))?|(?P<first>\S+):(?P<last>\d+))")
 
@@ -112,6 +119,19 @@ def server_id(text: str) -> str:
     if not re.fullmatch(r"[\w.-]+", text):
         raise ValueError("a server id such as mx.example.com")
     return text.lower()
+
+
+def address_or_domain(text: str) -> str:
+    found = re.fullmatch(r"(?:\*?[@.]|([^@\s*<>,]+@))?([\w-]+(?:\.[\w-]+)*)\.?", text.lower())
+    if not found or found[2].rpartition(".")[2].isdigit():
+        raise ValueError("an address such as pat@example.org, or a domain such as example.org")
+    return (found[1] or "") + found[2].encode("idna").decode()
+
+
+def subject_mark(text: str) -> str:
+    if not (text.isascii() and text.isprintable() and FILTER_MARK.fullmatch(text)):
+        raise ValueError('a mark that training knows to ignore, such as "[SPAM]" or "***JUNK***"')
+    return text
 
 
 def nats_url(text: str) -> str:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from milterguard.config.values import FILTER_MARK
 from milterguard.features.folding import fold
 from milterguard.message import Address, Link, Message
 from milterguard.message.headers import parse_address
@@ -18,11 +19,6 @@ MAX_LINKS = 40
 ENCODER_CHARS = 900
 COVER_NOTE_CHARS = 200
 
-_FILTER_MARK = re.compile(
-    r"[\[{(*]{1,5} ?(?:(?:possible|suspected) )?(?:spam|junk|external|ext)\b"
-    r"[^\]})*]{0,20}[\]})*]{1,5}:?",
-    re.IGNORECASE,
-)
 _LIST_TAG = re.compile(r"^((?:\w{2,3}: ?){0,3})\[([\w.-]{2,40})\] ?")
 _LIST_FOOTER = re.compile(
     r"\n[ \t]*_{20,80}\n\S{1,60} mailing list.{0,80}(?:\n.{0,120}){1,3}(?=\n|\Z)"
@@ -52,7 +48,7 @@ class View:
 
 def view_of(message: Message) -> View:
     sender, reply_to = message.sender, message.reply_to
-    subject = _FILTER_MARK.sub("", message.subject).strip()
+    subject = FILTER_MARK.sub("", message.subject).strip()
     text = message.text[: 4 * MAX_TEXT_CHARS]
     footers = ""
     if " mailing list" in text:

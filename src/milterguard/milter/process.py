@@ -16,10 +16,13 @@ import Milter
 
 from milterguard.errors import MilterguardError, StateError
 from milterguard.log import describe_bug, log
+from milterguard.milter.incoming import MAX_WAIT_S
+from milterguard.milter.metrics import serve_metrics
 from milterguard.milter.session import Session, Shared
 from milterguard.scan import Scanner
 
 DRAIN_TIMEOUT_S = 30.0
+BEAT_INTERVAL_S = 0.5
 FLUSH_INTERVAL_S = 2.0
 QUIET_S = 0.2  # libmilter writes a reply only after the callback has returned
 IDLE_CONNECTION_TIMEOUT_S = 7_200
@@ -33,28 +36,41 @@ def _run_libmilter(descriptor: int) -> None:
     os._exit(1)
 
 
+def _in_thread(target: Callable[..., None], *arguments: object) -> None:
+    threading.Thread(target=target, args=arguments, daemon=True).start()
+
+
 def run_process(
     listener: socket.socket,
+    metrics_listener: socket.socket | None,
     control: int,
-    scanner: Scanner,
+    shared: Shared,
     load: Callable[[], Scanner],
-    keeps_counts: bool,
 ) -> None:
-    shared = Shared(scanner)
     Milter.factory = lambda: Session(shared)
     Milter.set_flags(Milter.ADDHDRS | Milter.CHGHDRS | Milter.QUARANTINE)
     Milter.set_exception_policy(Milter.CONTINUE)  # any other stalls a no-reply callback
-    threading.Thread(target=_run_libmilter, args=(listener.fileno(),), daemon=True).start()
+    _in_thread(_run_libmilter, listener.fileno())
+    if metrics_listener:
+        _in_thread(
+            serve_metrics, metrics_listener, lambda: shared.metrics.render(shared.scanner.bundle)
+        )
+    _in_thread(_keep_flushing, shared)
     while True:
-        if select.select([control], [], [], FLUSH_INTERVAL_S)[0]:
-            if not os.read(control, 64):
+        if not _has_overrun(shared):
+            shared.metrics.beat()
+        if select.select([control], [], [], BEAT_INTERVAL_S)[0]:
+            if not os.read(control, 4_096):
                 break
             _reload(shared, load)
-        if keeps_counts:
-            _flush_counts(shared)
     _drain(listener, shared)
-    if keeps_counts:
-        _flush_counts(shared)
+    _flush_counts(shared)
+
+
+def _has_overrun(shared: Shared) -> bool:
+    """Whether a message has outlasted every wait that it is allowed."""
+    allowed_s = MAX_WAIT_S + shared.scanner.settings.layer2.timeout_ms / 1000
+    return any(time.monotonic() - since > allowed_s for since in shared.judging.copy().values())
 
 
 def _reload(shared: Shared, load: Callable[[], Scanner]) -> None:
@@ -65,9 +81,17 @@ def _reload(shared: Shared, load: Callable[[], Scanner]) -> None:
         log.error("reload-refused", problem=str(error))
 
 
+def _keep_flushing(shared: Shared) -> None:
+    """Apart from the heartbeat, which a locked database must not stop."""
+    while True:
+        time.sleep(FLUSH_INTERVAL_S)
+        _flush_counts(shared)
+
+
 def _flush_counts(shared: Shared) -> None:
     try:
-        shared.tally.flush(shared.scanner.settings.state_dir)
+        if shared.keeps_state:
+            shared.tally.flush(shared.scanner.settings.state_dir)
     except StateError as error:
         log.warning("counts-lost", problem=str(error))
 

@@ -4,26 +4,36 @@ An exception in a no-reply callback would stall the SMTP session until the MTA's
 callback catches everything and the failure is answered at the end of the message.
 """
 
-import ipaddress
+import secrets
 import time
-from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import wraps
 from typing import Any
 
 import Milter
 
 from milterguard.config import Settings
-from milterguard.errors import LimitError
+from milterguard.errors import LimitError, StateError
 from milterguard.feedback.activity import Cell, Tally
+from milterguard.feedback.held import Held, HeldRecords
 from milterguard.log import describe_bug, log
-from milterguard.message.mime import MAX_MESSAGE_BYTES, TOO_LARGE
+from milterguard.message.headers import decode_words
+from milterguard.milter.incoming import Incoming, NoRoomError, Turns
+from milterguard.milter.metrics import Metrics
+from milterguard.milter.subject import tagged_subject
 from milterguard.policy.headers import OUR_HEADERS, Header, unscanned_headers, verdict_headers
-from milterguard.policy.verdict import Action
+from milterguard.policy.site import Envelope
+from milterguard.policy.verdict import Action, Verdict
 from milterguard.scan import Scanner
 
+MAX_RECORDED_RECIPIENTS = 20
+MAX_RECORDED_CHARS = 200
+
 Fields = dict[str, Any]
+
+_NOTED_HEADERS = OUR_HEADERS | {"subject"}
 
 
 @dataclass
@@ -31,44 +41,32 @@ class Shared:
     """What the connections of one process have in common."""
 
     scanner: Scanner
+    metrics: Metrics
+    keeps_state: bool
     tally: Tally = field(default_factory=Tally)
+    turns: Turns = field(default_factory=Turns)
     busy: set[object] = field(default_factory=set)  # the sessions that are inside a message
-
-
-@dataclass
-class _Incoming:
-    chunks: list[bytes] = field(default_factory=list)
-    size: int = 0
-    in_body: bool = False
-    forged: Counter[str] = field(default_factory=Counter)
-    authenticated: bool = False
-    failure: Exception | None = None
-
-    def add(self, chunk: bytes) -> None:
-        self.size += len(chunk)
-        if self.size <= MAX_MESSAGE_BYTES:
-            self.chunks.append(chunk)
-        else:
-            self.chunks.clear()
-
-    def raw(self) -> bytes:
-        if self.failure:
-            raise self.failure
-        if self.size > MAX_MESSAGE_BYTES:
-            raise LimitError(TOO_LARGE)
-        return b"".join(self.chunks)
+    judging: dict[object, float] = field(default_factory=dict)  # and since when they are at its end
 
 
 def _collecting(callback: Callable[..., None]) -> Any:
+    """Does the work of pymilter's `noreply` too, sparing a call for every header."""
+
     @wraps(callback)
     def guarded(session: "Session", *arguments: Any) -> Any:
         try:
             callback(session, *arguments)
         except Exception as error:
             session.incoming.failure = error
-        return Milter.CONTINUE
+        return Milter.NOREPLY if session._protocol & no_reply else Milter.CONTINUE
 
-    return Milter.decode("bytes")(Milter.noreply(guarded))
+    no_reply = Milter.OPTIONAL_CALLBACKS[callback.__name__][0]
+    guarded.milter_protocol = no_reply  # type: ignore[attr-defined]
+    return guarded
+
+
+def _address(written: bytes) -> str:
+    return written.decode(errors="replace").strip("<> ").replace('"', "").lower()
 
 
 @Milter.header_leading_space
@@ -76,25 +74,34 @@ class Session(Milter.Base):  # type: ignore[misc]
     def __init__(self, shared: Shared) -> None:
         self._shared = shared
         self._client = ""
-        self.incoming = _Incoming()
+        self.incoming = Incoming()
 
     @_collecting
     def connect(self, _hostname: str, _family: int, address: Any) -> None:
         self._client = address[0] if isinstance(address, tuple) else ""
 
     @_collecting
-    def envfrom(self, *_arguments: bytes) -> None:
+    def envfrom(self, sender: bytes, *_parameters: bytes) -> None:
+        self.abort()
         self._shared.busy.add(self)
-        self.incoming = _Incoming()
+        self.incoming.sender = sender
         self.incoming.authenticated = bool(self._macro("{auth_authen}"))
 
     @_collecting
+    def envrcpt(self, recipient: bytes, *_parameters: bytes) -> None:
+        self.incoming.recipients.append(recipient)
+
+    @_collecting
     def header(self, name: str, value: bytes) -> None:
-        if name.lower() in OUR_HEADERS:
-            self.incoming.forged[name.lower()] += 1
+        incoming = self.incoming
+        if (lower := name.lower()) in _NOTED_HEADERS:
+            if lower != "subject":
+                incoming.forged[lower] = incoming.forged.get(lower, 0) + 1
+            elif incoming.subject is None:
+                incoming.subject = value
         space = b"" if self._protocol & Milter.P_HDR_LEADSPC else b" "
         folded = value.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
-        self.incoming.add(b"%b:%b%b\r\n" % (name.encode(), space, folded))
+        incoming.add(b"%b:%b%b\r\n" % (name.encode(), space, folded))
 
     @_collecting
     def body(self, chunk: bytes) -> None:
@@ -103,42 +110,56 @@ class Session(Milter.Base):  # type: ignore[misc]
             self.incoming.add(b"\r\n")
         self.incoming.add(chunk)
 
+    # pymilter calls these with the bytes as they came.
+    envfrom_bytes, envrcpt_bytes, header_bytes = envfrom, envrcpt, header
+
     def eom(self) -> Any:
-        started, scanner = time.monotonic(), self._shared.scanner
+        shared = self._shared
+        started = shared.judging[self] = time.monotonic()
+        scanner, queue_id = shared.scanner, self._macro("i") or "NOQUEUE"
         try:
-            reply, fields = self._decide(scanner)
+            with shared.metrics.queued("scan"):
+                reply, fields = self._decide(scanner, queue_id)
         except Exception as error:
+            shared.metrics.add("errors_total", "internal")
             reply, fields = self._fail(scanner.settings), {"action": "unscanned"}
             fields |= {"on_error": scanner.settings.on_error, "error": describe_bug(error)}
-        write = log.error if "error" in fields else log.info
-        elapsed_ms = round(1000 * (time.monotonic() - started), 1)
-        queue_id, size = self._macro("i") or "NOQUEUE", self.incoming.size
-        write("verdict", queue_id=queue_id, **fields, size=size, elapsed_ms=elapsed_ms)
+        elapsed_s = time.monotonic() - started
+        shared.metrics.add("messages_total", fields["action"])
+        shared.metrics.observe(elapsed_s)
+        fields |= {"size": self.incoming.size, "elapsed_ms": round(1000 * elapsed_s, 1)}
+        fields |= {"shadow": "true"} if scanner.settings.shadow else {}
+        (log.error if "error" in fields else log.info)("verdict", queue_id=queue_id, **fields)
         self.abort()
         return reply
 
     def abort(self) -> Any:
-        self.incoming = _Incoming()
+        self.incoming.close()
+        self.incoming = Incoming()
         self._shared.busy.discard(self)
+        self._shared.judging.pop(self, None)
         return Milter.CONTINUE
 
     close = abort
 
-    def _decide(self, scanner: Scanner) -> tuple[Any, Fields]:
-        if exemption := self._exemption(scanner.settings):
-            self._replace_headers([])
+    def _decide(self, scanner: Scanner, queue_id: str) -> tuple[Any, Fields]:
+        settings, incoming = scanner.settings, self.incoming
+        recipients = tuple(map(_address, incoming.recipients))
+        envelope = Envelope(self._client, _address(incoming.sender), recipients)
+        if exemption := self._exemption(envelope, settings):
+            self._replace_headers([], settings)
             return Milter.CONTINUE, {"action": "skip", "reasons": exemption}
         try:
-            measured = scanner.measure(self.incoming.raw())
+            with incoming.whole(self._shared.turns) as raw:
+                verdict = self._judge(scanner, raw, envelope)
+                if not settings.shadow:
+                    verdict = self._apply(verdict, raw, envelope, queue_id, settings)
         except LimitError as error:
-            self.setreply("552", "5.3.4", str(error))
-            return Milter.REJECT, {"action": "refuse", "reasons": str(error)}
-        verdict = scanner.judge(measured)
-        band = scanner.bands.of(measured.layer1_log_odds if measured else verdict.score)
-        self._shared.tally.add(Cell(scanner.bands.name, verdict.action.value, band))
-        self._replace_headers(verdict_headers(verdict))
-        if verdict.action is Action.QUARANTINE:
-            self.quarantine(f"milterguard: {verdict.kind}, score {verdict.score:.1f}")
+            reply = self._turn_away("552", "5.3.4", str(error), settings)
+            return reply, {"action": "refuse", "reasons": str(error)}
+        except NoRoomError as error:
+            reply = self._turn_away("452", "4.3.1", "no room now; try again later", settings)
+            return reply, {"action": "defer", "reasons": str(error)}
         return Milter.CONTINUE, {
             "action": verdict.action.value,
             "score": round(verdict.score, 2),
@@ -148,36 +169,92 @@ class Session(Milter.Base):  # type: ignore[misc]
             "reasons": ",".join(verdict.reasons) or "none",
         }
 
+    def _judge(self, scanner: Scanner, raw: bytes, envelope: Envelope) -> Verdict:
+        measured = scanner.measure(raw, envelope)
+        verdict = scanner.judge(measured, envelope)
+        band = scanner.bands.of(measured.layer1_log_odds if measured else verdict.score)
+        self._shared.tally.add(Cell(scanner.bands.name, verdict.action.value, band))
+        self._shared.metrics.add("layer_total", str(verdict.layer))
+        if measured and measured.fallback:
+            self._shared.metrics.add("fallbacks_total", measured.fallback)
+        return verdict
+
+    def _apply(
+        self, verdict: Verdict, raw: bytes, envelope: Envelope, queue_id: str, settings: Settings
+    ) -> Verdict:
+        token = ""
+        if verdict.action is Action.QUARANTINE and self._shared.keeps_state:
+            try:
+                token = self._record(verdict, envelope, queue_id, settings)
+            except StateError as error:  # `quarantine list` would never show it
+                log.error("hold-unrecorded", problem=str(error), effect="it is tagged instead")
+                self._shared.metrics.add("errors_total", "hold-record")
+                verdict = replace(verdict, action=Action.TAG)
+        if verdict.action is Action.TAG and settings.subject_tag:
+            self._tag_subject(settings.subject_tag, raw)
+        self._replace_headers(verdict_headers(verdict, token), settings)
+        if verdict.action is Action.QUARANTINE:
+            self.quarantine(f"milterguard: {verdict.kind}, score {verdict.score:.1f}")
+        return verdict
+
+    def _record(
+        self, verdict: Verdict, envelope: Envelope, queue_id: str, settings: Settings
+    ) -> str:
+        held = Held(
+            secrets.token_hex(8),
+            queue_id,
+            time.time(),
+            envelope.sender[:MAX_RECORDED_CHARS],
+            [one[:MAX_RECORDED_CHARS] for one in envelope.recipients[:MAX_RECORDED_RECIPIENTS]],
+            decode_words(self.incoming.subject or b"")[:MAX_RECORDED_CHARS],
+            round(verdict.score, 2),
+            verdict.kind,
+            list(verdict.reasons),
+        )
+        HeldRecords(settings.state_dir).add(held)
+        return held.token
+
+    def _turn_away(self, code: str, status: str, text: str, settings: Settings) -> Any:
+        if settings.shadow:
+            return Milter.CONTINUE
+        self.setreply(code, status, text)
+        return Milter.REJECT if code.startswith("5") else Milter.TEMPFAIL
+
     def _fail(self, settings: Settings) -> Any:
         """If even the headers cannot be put right, the sender is asked to try again."""
-        try:
-            if settings.on_error == "accept":
-                self._replace_headers(unscanned_headers("internal-error"))
-                return Milter.CONTINUE
-            self.setreply("451", "4.3.0", "the mail filter failed; try again later")
-        except Exception:
-            pass
+        with suppress(Exception):
+            if settings.on_error == "tempfail":
+                text = "the mail filter failed; try again later"
+                return self._turn_away("451", "4.3.0", text, settings)
+            self._replace_headers(unscanned_headers("internal-error"), settings)
+            return Milter.CONTINUE
         return Milter.TEMPFAIL
 
-    def _exemption(self, settings: Settings) -> str | None:
+    def _exemption(self, envelope: Envelope, settings: Settings) -> str | None:
         if self.incoming.authenticated and not settings.scan_authenticated:
             return "authenticated"
-        if settings.trusted_networks and self._client:
-            client = ipaddress.ip_address(self._client)
-            client = getattr(client, "ipv4_mapped", None) or client
-            if any(client in network for network in settings.trusted_networks):
-                return "trusted-network"
-        return None
+        return "trusted-network" if envelope.comes_from(settings.trusted_networks) else None
 
-    def _replace_headers(self, headers: list[Header]) -> None:
+    @property
+    def _space(self) -> str:
+        return " " if self._protocol & Milter.P_HDR_LEADSPC else ""
+
+    def _tag_subject(self, tag: str, raw: bytes) -> None:
+        if self.incoming.subject is None:
+            self.addheader("Subject", self._space + tag)
+        elif subject := tagged_subject(tag, self.incoming.subject, raw):
+            self.chgheader("Subject", 1, self._space + subject)
+
+    def _replace_headers(self, headers: list[Header], settings: Settings) -> None:
         """Deletes from the highest index down, and before inserting, or forged copies survive."""
+        if settings.shadow:
+            return
         while self.incoming.forged:
             name, count = self.incoming.forged.popitem()
             for index in range(count, 0, -1):
                 self.chgheader(name, index, "")
-        space = " " if self._protocol & Milter.P_HDR_LEADSPC else ""
         for name, value in reversed(headers):
-            self.addheader(name, space + value, 0)
+            self.addheader(name, self._space + value, 0)
 
     def _macro(self, name: str) -> str:
         try:

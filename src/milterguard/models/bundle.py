@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -29,6 +29,7 @@ class Bundle:
     calibration: Calibration
     about: Document
     fitted: frozenset[int] = frozenset()  # digests of its training mail, which cannot test it
+    checksum: str = field(default="", init=False)  # of its manifest, if it was read from disk
 
     @cached_property
     def id(self) -> str:

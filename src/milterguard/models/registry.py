@@ -86,25 +86,25 @@ class Registry:
     def _write(self, history: list[str]) -> None:
         write_whole(self.list_file, json.dumps(history[1:][-KEPT_MODELS + 1 :]).encode())
 
-    def _last_whole(self, history: list[str]) -> tuple[int, Bundle]:
+    def _last_whole(self, history: list[str], loaded: Bundle | None = None) -> tuple[int, Bundle]:
         for index in range(len(history) - 1, 0, -1):
             try:
-                return index, load_bundle(self.path(history[index]))
+                return index, load_bundle(self.path(history[index]), loaded)
             except ModelError as error:
                 log.error("model-damaged", problem=str(error), effect="the one before it is used")
-        return 0, load_bundle(STARTER)
+        return 0, load_bundle(STARTER, loaded)
 
-    def serving(self) -> tuple[str, Bundle]:
+    def serving(self, loaded: Bundle | None = None) -> tuple[str, Bundle]:
         history = self.history()
-        index, bundle = self._last_whole(history)
+        index, bundle = self._last_whole(history, loaded)
         return history[index], bundle
 
 
-def serving_bundle(settings: Settings) -> Bundle:
+def serving_bundle(settings: Settings, loaded: Bundle | None = None) -> Bundle:
     """The `model` setting, else the last promoted model that is whole, else the starter."""
-    return (
-        load_bundle(settings.model) if settings.model else Registry(settings.state_dir).serving()[1]
-    )
+    if settings.model:
+        return load_bundle(settings.model, loaded)
+    return Registry(settings.state_dir).serving(loaded)[1]
 
 
 def serving_stamp(settings: Settings) -> tuple[int, int]:

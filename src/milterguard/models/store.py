@@ -30,8 +30,8 @@ def _checksum(manifest: Document) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
-def load_bundle(folder: Path | None) -> Bundle:
-    """The bundle in `folder`, or the starter."""
+def load_bundle(folder: Path | None, loaded: Bundle | None = None) -> Bundle:
+    """The bundle in `folder`, or the starter; `loaded` itself, if it is the same one."""
     folder = folder or STARTER
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
@@ -46,7 +46,11 @@ def load_bundle(folder: Path | None) -> Bundle:
         data = (folder / _array_file(manifest)).read_bytes()
         if hashlib.sha256(data).hexdigest() != manifest["arrays_sha256"]:
             raise ValueError(f"{_array_file(manifest)} does not match its checksum")
-        return decode(manifest, dict(np.load(io.BytesIO(data), allow_pickle=False)))
+        if loaded and loaded.checksum == manifest["checksum"]:
+            return loaded
+        bundle = decode(manifest, dict(np.load(io.BytesIO(data), allow_pickle=False)))
+        vars(bundle).update(checksum=manifest["checksum"], id=manifest["id"])
+        return bundle
     except OSError as error:
         raise ModelError(
             f"{folder}: not a readable model bundle: {error.strerror}: {error.filename}"

@@ -28,11 +28,12 @@ def unscanned_headers(reason: str) -> list[Header]:
     return [(VERDICT_HEADER, f"unscanned; reasons={reason}")]
 
 
-def verdict_headers(verdict: Verdict) -> list[Header]:
+def verdict_headers(verdict: Verdict, token: str = "") -> list[Header]:
+    """`token` ties held mail to our record of it."""
     ours = (
         f"{verdict.action}; score={_rounded_down(verdict.score, 2)}; kind={verdict.kind}; "
         f"layer={verdict.layer}; model={verdict.model}; probability={verdict.probability:.4f}; "
-        f"reasons={','.join(verdict.reasons) or 'none'}"
+        f"reasons={','.join(verdict.reasons) or 'none'}{token and f'; held={token}'}"
     )
     headers = [(VERDICT_HEADER, _folded(ours))]
     score = _rounded_down(verdict.score, 1)

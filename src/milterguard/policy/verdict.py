@@ -35,7 +35,10 @@ class Verdict:
 
     def as_reported(self, label: str) -> "Verdict":
         """One user's word moves a near-copy to the other side of tagging, and no further."""
-        changed = replace(self, kind=label, reasons=(f"reported-{label}", *self.reasons))
+        return self.overruled(label, f"reported-{label}")
+
+    def overruled(self, label: str, reason: str) -> "Verdict":
+        changed = replace(self, kind=label, reasons=(reason, *self.reasons))
         if label == "ham":
             return replace(changed, action=Action.ACCEPT, score=min(self.score, TAG_SCORE - 1))
         if self.action is Action.ACCEPT:
@@ -79,11 +82,11 @@ class Policy:
         self.ham = len(calibration.ham.layer1)
         self._tag = self._thresholds(budgets.tag, raw.tag)
         self._quarantine = dict.fromkeys(_CASES, math.inf)
-        supported = calibration.is_site_ham and not self._ham_missing(budgets.quarantine)
+        supported = calibration.is_site_ham and not self.ham_missing(budgets.quarantine)
         if raw.quarantine or supported:
             self._quarantine = self._thresholds(budgets.quarantine, raw.quarantine)
 
-    def _ham_missing(self, budget: float) -> int:
+    def ham_missing(self, budget: float) -> int:
         return max(0, ham_needed(budget, self._budgets.confidence) - self.ham)
 
     def _thresholds(self, budget: float, raw: float | None) -> dict[Case, float]:
@@ -140,7 +143,7 @@ class Policy:
         if self._raw.tag:
             return "Tagging uses thresholds.tag, so no budget is promised for it."
         budget = self._budgets.tag
-        if missing := self._ham_missing(budget):
+        if missing := self.ham_missing(budget):
             best = self._bound(best_promise(self.ham, self._budgets.confidence), "tagged")
             return f"{best} The tag budget of {100 * budget:g}% needs {missing:,} more ham."
         return self._bound(budget, "tagged")
@@ -155,6 +158,6 @@ class Policy:
                 "Those are public mail, not this site's, so quarantine is off until "
                 f"`milterguard calibrate` has seen {needed:,} of the site's own ham."
             )
-        if missing := self._ham_missing(budget):
+        if missing := self.ham_missing(budget):
             return f"Quarantine is off: its budget of {100 * budget:g}% needs {missing:,} more ham."
         return self._bound(budget, "held")

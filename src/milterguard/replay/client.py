@@ -3,7 +3,7 @@
 import socket
 import struct
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from milterguard.config import SocketAddress
@@ -51,8 +51,10 @@ def _strings(*values: str) -> bytes:
 class MilterClient:
     """One connection, which can carry several messages."""
 
-    def __init__(self, address: SocketAddress, client: str = CLIENT_ADDRESS) -> None:
-        self._connection = connect(address, TIMEOUT_S)
+    def __init__(
+        self, address: SocketAddress, client: str = CLIENT_ADDRESS, timeout_s: float = TIMEOUT_S
+    ) -> None:
+        self._connection, self._timeout_s = connect(address, timeout_s), timeout_s
         if address.path is None:
             self._connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._unsent = [_packet(b"O", struct.pack("!III", 6, _ALL_ACTIONS, _ALL_OPTIONS))]
@@ -63,11 +65,18 @@ class MilterClient:
     def close(self) -> None:
         self._connection.close()
 
-    def begin(self, raw: bytes, queue_id: str, login: str = "") -> None:
+    def begin(
+        self,
+        raw: bytes,
+        queue_id: str,
+        login: str = "",
+        recipients: Sequence[str] = (f"user@{RECIPIENT_DOMAIN}",),
+    ) -> None:
         """Sends everything but the end of the message."""
         self._unsent.append(_packet(b"D", b"M" + _strings("i", queue_id, "{auth_authen}", login)))
         self._step(b"M", _strings(f"<{SENDER}>"))
-        self._step(b"R", _strings(f"<user@{RECIPIENT_DOMAIN}>"))
+        for recipient in recipients:
+            self._step(b"R", _strings(f"<{recipient}>"))
         for command, data in self._content(normalise_line_ends(raw)):
             self._step(command, data)
         self._flush()
@@ -113,7 +122,7 @@ class MilterClient:
 
     def _exchange(self) -> tuple[bytes, bytes]:
         self._flush()
-        deadline = time.monotonic() + TIMEOUT_S
+        deadline = time.monotonic() + self._timeout_s
         size = int.from_bytes(receive_bytes(self._connection, 4, deadline))
         if not 0 < size <= 2 * MAX_CHUNK_BYTES:
             raise ConnectionError("the answer is not the milter protocol")

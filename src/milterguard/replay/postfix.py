@@ -27,6 +27,7 @@ _QUEUES = (
     "active bounce corrupt defer deferred flush hold incoming maildrop private public saved trace"
 )
 _SERVICES = """
+pickup unix n - n 60 1 pickup
 cleanup unix n - n - 0 cleanup
 qmgr unix n - n 300 1 qmgr
 rewrite unix - - n - - trivial-rewrite
@@ -60,7 +61,7 @@ def _find_programs() -> tuple[Path, Path]:
     )
 
 
-def _launcher() -> list[str]:
+def root_launcher() -> list[str]:
     """Postfix insists on being started by root, and is content to believe so."""
     if os.geteuid() == 0:
         return []
@@ -71,13 +72,13 @@ def _launcher() -> list[str]:
 
 class PrivatePostfix:
     def __init__(self) -> None:
-        self._root, self._daemons = _find_programs()
-        self._launcher = _launcher()
+        self.root, self._daemons = _find_programs()
+        self.launcher = root_launcher()
         self.folder = Path(tempfile.mkdtemp(prefix="milterguard-postfix-"))
         self.port = free_port()
         self._master: subprocess.Popen[bytes] | None = None
         self._owner = pwd.getpwnam("daemon")
-        self._environment = {
+        self.environment = {
             "PATH": os.defpath,
             "MAIL_CONFIG": str(self.folder / "etc"),
             "LD_LIBRARY_PATH": str(self.folder / "lib"),
@@ -96,9 +97,9 @@ class PrivatePostfix:
             (self.folder / name).chmod(0o755)
         for name in ("data", *(f"spool/{queue}" for queue in _QUEUES.split())):
             (self.folder / name).mkdir(0o700)
-            if not self._launcher:
+            if not self.launcher:
                 os.chown(self.folder / name, self._owner.pw_uid, self._owner.pw_gid)
-        (self.folder / "lib").symlink_to(self._root / "usr/lib/postfix")
+        (self.folder / "lib").symlink_to(self.root / "usr/lib/postfix")
 
     def start(self, sink_port: int, milters: str) -> None:
         (self.folder / "etc/main.cf").write_text(self._settings(sink_port, milters))
@@ -108,8 +109,8 @@ class PrivatePostfix:
         for file in (self.folder / "etc").iterdir():
             os.utime(file, (0, 0))  # Postfix waits for a freshly written file to settle
         self._master = subprocess.Popen(
-            [*self._launcher, self._daemons / "master", "-c", self.folder / "etc"],
-            env=self._environment,
+            [*self.launcher, self._daemons / "master", "-c", self.folder / "etc"],
+            env=self.environment,
             stdin=subprocess.DEVNULL,
         )
         deadline = time.monotonic() + START_TIMEOUT_S
@@ -124,7 +125,7 @@ class PrivatePostfix:
             "queue_directory": self.folder / "spool",
             "data_directory": self.folder / "data",
             "daemon_directory": self._daemons,
-            "command_directory": self._root / "usr/sbin",
+            "command_directory": self.root / "usr/sbin",
             "meta_directory": self.folder / "etc",
             "shlib_directory": self.folder / "lib",
             "import_environment": "MAIL_CONFIG MAIL_LOGTAG TZ LANG=C LD_LIBRARY_PATH LD_PRELOAD "
@@ -159,10 +160,8 @@ class PrivatePostfix:
         return "".join(f"{name} = {value}\n" for name, value in settings.items())
 
     def command(self, name: str, *arguments: str) -> bytes:
-        program = [*self._launcher, str(self._root / "usr/sbin" / name), *arguments]
-        return subprocess.run(
-            program, env=self._environment, capture_output=True, check=True
-        ).stdout
+        program = [*self.launcher, str(self.root / "usr/sbin" / name), *arguments]
+        return subprocess.run(program, env=self.environment, capture_output=True, check=True).stdout
 
     def held(self) -> list[str]:
         """Queue ids in the hold queue."""

@@ -36,6 +36,7 @@ class Sink:
         logging.getLogger("mail.log").disabled = True
         self.port = free_port()
         self._messages: dict[str, bytes] = {}
+        self.deliveries = 0
         self._arrived = threading.Condition()
         self._controller = _SinkController(
             self, hostname="127.0.0.1", port=self.port, ready_timeout=30
@@ -44,7 +45,8 @@ class Sink:
 
     async def handle_DATA(self, _server: SMTP, _session: Any, envelope: Any) -> str:
         with self._arrived:
-            self._messages[envelope.rcpt_tos[0]] = envelope.original_content
+            self._messages |= dict.fromkeys(envelope.rcpt_tos, envelope.original_content)
+            self.deliveries += 1
             self._arrived.notify_all()
         return "250 kept"
 

@@ -5,21 +5,25 @@ from typing import NamedTuple
 
 from milterguard.config import Settings
 from milterguard.errors import ConfigError, StateError
+from milterguard.features.authentication import author_passes_dmarc
 from milterguard.features.extract import features_of
 from milterguard.features.view import View, view_of
 from milterguard.feedback.matching import reported_label
 from milterguard.feedback.reports import Reports
 from milterguard.log import log
-from milterguard.message import read_message
+from milterguard.message import Message, read_message
 from milterguard.models.bundle import Bundle
 from milterguard.models.reasons import strongest_reasons
 from milterguard.policy.drift import Bands
-from milterguard.policy.verdict import Action, Case, Verdict, probability_of
+from milterguard.policy.site import NO_ENVELOPE, Envelope, budgets_for, listing_of
+from milterguard.policy.verdict import Action, Case, Policy, Verdict, probability_of
 from milterguard.pool.protocol import Assessment, Request, SecondLayer
 from milterguard.pool.unix import UnixPool
 
 GTUBE_SCORE = 1000.0
 PATIENT_MS = 120_000
+
+_FIRST_MESSAGE = b"From: a@example.org\nContent-Type: text/html\n\n<p>a"
 
 
 class Measured(NamedTuple):
@@ -29,6 +33,7 @@ class Measured(NamedTuple):
     case: Case
     assessment: Assessment
     reported: str | None
+    listing: str | None
     fallback: str | None = None
 
 
@@ -48,7 +53,7 @@ def patient(settings: Settings) -> Settings:
 
 
 class Scanner:
-    """Immutable, so threads share one and a reload swaps it whole."""
+    """It never changes its answers, so threads share one and a reload swaps it whole."""
 
     def __init__(
         self,
@@ -59,6 +64,7 @@ class Scanner:
     ) -> None:
         self.bundle, self.settings = bundle, settings
         self.policy = bundle.policy(settings)
+        self._policies = {settings.budgets: self.policy}
         self.bands = Bands(bundle.calibration.ham.layer1)
         self._second, self._reports = second, reports
         self._request = Request(
@@ -69,7 +75,11 @@ class Scanner:
         if self._second:
             self._second.close()
 
-    def measure(self, raw: bytes) -> Measured | None:
+    def warm_up(self) -> None:
+        """Loads what is loaded on first use, so that forked processes share it."""
+        self.bundle.layer1.parts(features_of(view_of(read_message(_FIRST_MESSAGE))))
+
+    def measure(self, raw: bytes, envelope: Envelope = NO_ENVELOPE) -> Measured | None:
         """None for the GTUBE test message, which no model judges."""
         message = read_message(raw)
         if message.is_gtube:
@@ -79,6 +89,7 @@ class Scanner:
         features = features_of(view, self.settings.trusted_auth_servers)
         parts = layer1.parts(features)
         reported, fallback = self._reported(view, features.signals), None
+        listing = self._listing(message, envelope)
         if (
             self._second
             and head
@@ -86,14 +97,14 @@ class Scanner:
         ):
             reply = self._second.assess(self._request, raw)
             if isinstance(reply, Assessment):
-                return Measured(parts.total, Case(2, view.through_list), reply, reported)
+                return Measured(parts.total, Case(2, view.through_list), reply, reported, listing)
             fallback = reply.value
         evidence = [*layer1.weighed_signals(features.signals), ("wording", parts.text)]
         case = Case(1, view.through_list)
-        is_junk = parts.total >= self.policy.tag_threshold(case)
+        is_junk = parts.total >= self._policy_for(envelope).tag_threshold(case)
         is_phish = is_junk and layer1.phish_margin(features.tokens) > 0
         assessment = Assessment(parts.total, is_phish, strongest_reasons(evidence))
-        return Measured(parts.total, case, assessment, reported, fallback)
+        return Measured(parts.total, case, assessment, reported, listing, fallback)
 
     def _reported(self, view: View, signals: frozenset[str]) -> str | None:
         try:
@@ -102,16 +113,42 @@ class Scanner:
             log.error("reports-unreadable", problem=str(error), effect="the model decides alone")
             return None
 
-    def scan(self, raw: bytes) -> Verdict:
-        return self.judge(self.measure(raw))
+    def _listing(self, message: Message, envelope: Envelope) -> str | None:
+        settings = self.settings
+        passes = bool(settings.allow) and author_passes_dmarc(
+            message, settings.trusted_auth_servers
+        )
+        return listing_of(message.sender.address, passes, envelope, settings)
 
-    def judge(self, measured: Measured | None) -> Verdict:
+    def _policy_for(self, envelope: Envelope) -> Policy:
+        budgets = budgets_for(envelope, self.settings)
+        if budgets not in self._policies:
+            self._policies[budgets] = self.bundle.policy(replace(self.settings, budgets=budgets))
+        return self._policies[budgets]
+
+    def scan(self, raw: bytes, envelope: Envelope = NO_ENVELOPE) -> Verdict:
+        return self.judge(self.measure(raw, envelope), envelope)
+
+    def judge(self, measured: Measured | None, envelope: Envelope = NO_ENVELOPE) -> Verdict:
+        verdict = self._by_evidence(measured, envelope)
+        listing = measured.listing if measured else None
+        if listing == "allowed":
+            verdict = verdict.overruled("ham", listing)
+        elif listing:
+            verdict = verdict.overruled("phish" if verdict.kind == "phish" else "spam", listing)
+            if self.settings.block.action == Action.QUARANTINE:
+                verdict = replace(verdict, action=Action.QUARANTINE)
+        if verdict.action is Action.QUARANTINE and not envelope.may_be_held:
+            return replace(verdict, action=Action.TAG, reasons=(*verdict.reasons, "never-held"))
+        return verdict
+
+    def _by_evidence(self, measured: Measured | None, envelope: Envelope) -> Verdict:
         if measured is None:
             return Verdict(
                 Action.QUARANTINE, GTUBE_SCORE, 1.0, "spam", 1, self.bundle.id, ("gtube",)
             )
         found = measured.assessment
-        action, score = self.policy.judge(found.log_odds, measured.case)
+        action, score = self._policy_for(envelope).judge(found.log_odds, measured.case)
         verdict = Verdict(
             action=action,
             score=score,

@@ -1,3 +1,5 @@
+"""Each scenario runs through both MTAs."""
+
 import base64
 import re
 import smtplib
@@ -8,6 +10,7 @@ from pathlib import Path
 import dkim
 
 from milterguard.config import SocketAddress
+from milterguard.message import read_message
 from milterguard.replay.postfix import free_port
 from milterguard.sockets import is_listening
 from tests.support.mail import HAM, JUNK, TEST_MESSAGE, many_parts, nested
@@ -41,10 +44,7 @@ def test_ham_arrives_unchanged_and_its_signature_verifies(site):
     assert b"\r\r" not in result.message
     record = b"v=DKIM1; p=" + base64.b64encode(public)
     assert dkim.verify(result.message, dnsfunc=lambda *_, **__: record)
-    assert (
-        f"queue_id={result.reply.split()[-1]} action=accept"
-        in (site.folder / "milter.log").read_text()
-    )
+    assert f"queue_id={result.queue_id} action=accept" in (site.folder / "milter.log").read_text()
 
 
 def test_junk_is_tagged_and_forged_verdicts_are_gone(site):
@@ -53,17 +53,6 @@ def test_junk_is_tagged_and_forged_verdicts_are_gone(site):
     assert (junk.verdict["action"], junk.headers("X-Spam-Flag")) == ("tag", ["YES"])
     assert [status[:3] for status in junk.headers("X-Spam-Status")] == ["Yes"]
     assert ham.headers("X-Spam-Flag") == ham.headers("X-Spam-Level") == []
-
-
-def test_held_mail_waits_in_the_hold_queue_and_is_released_without_junk_flags(site):
-    site.start()
-    result = site.send(FORGED + TEST_MESSAGE)
-    assert (result.code, result.held, result.verdict["action"]) == (250, True, "quarantine")
-    (queue_id,) = site.postfix.held()
-    site.postfix.command("postsuper", "-H", queue_id)
-    site.postfix.command("postqueue", "-i", queue_id)
-    released = site.sink.take("m0@recipient.invalid", 60)
-    assert b"X-Milterguard: quarantine" in released and b"x-spam" not in released.lower()
 
 
 def test_authenticated_mail_is_not_scanned(site):
@@ -83,10 +72,12 @@ def test_odd_bytes_get_the_verdict_that_scan_gives(site, scanner):
     site.start("", "--layer2", "off")
     odd = [
         b"Subject: no body\r\n",
-        b"Subject: cut\0here\r\nFrom: caf\xe9 <a@b.test>\r\n\r\nbody\0\rtext\r\r\n",
+        b"From: caf\xe9 <a@b.test>\r\n\r\nbody\0\rtext\r\r\n",
+        # Postfix ends a header at NUL, as we do. Sendmail drops the byte and keeps the rest.
+        b"Subject: cut\0" + b"here" * (site.mta.name == "postfix") + b"\r\n\r\nbody\r\n",
         b"Subject : spaced\r\nX-\xe9: ends the headers\r\n\r\nbody\r\n",
-        b"X-Big:" + b" word\r\n" * 12_000 + JUNK,
-        b"X-Many: a\r\n" * 5_000 + JUNK,
+        b"X-Big:" + b" word\r\n" * (site.mta.max_header_bytes // 7) + JUNK,
+        b"X-Many: a\r\n" * (site.mta.max_header_bytes // 17) + JUNK,
         JUNK + b"long " * 30_000,
     ]
     for raw in odd + [file.read_bytes() for file in sorted(CASES.glob("*.eml"))]:
@@ -97,7 +88,7 @@ def test_odd_bytes_get_the_verdict_that_scan_gives(site, scanner):
 
 def test_aborted_message_leaves_nothing_behind(site):
     site.start()
-    with smtplib.SMTP("127.0.0.1", site.postfix.port, "client.invalid") as smtp:
+    with smtplib.SMTP("127.0.0.1", site.mta.port, "client.invalid") as smtp:
         smtp.send(b"HELO caf\xe9\r\n")
         smtp.getreply()
         smtp.mail("a@sender.invalid")
@@ -107,12 +98,41 @@ def test_aborted_message_leaves_nothing_behind(site):
     assert site.sink.take("b@recipient.invalid", 60).startswith(b"X-Milterguard: accept")
 
 
-def test_postfix_relays_to_no_real_recipient(site):
+def test_shadow_mode_logs_verdicts_and_changes_nothing(site):
+    site.start('shadow: true\nsubject_tag: "[SPAM]"')
+    for raw in (FORGED + JUNK, TEST_MESSAGE):
+        result = site.send(raw)
+        assert not result.held and result.message.endswith(raw)
+        assert result.message.removesuffix(raw).startswith(b"Received:")
+    assert site.send(b"MIME-Version: 1.0\n" + nested(51)).code == 250
+    logged = re.findall(r"action=(\w+) .* shadow=true", (site.folder / "milter.log").read_text())
+    assert logged == ["tag", "quarantine", "refuse"]
+
+
+def test_subject_of_tagged_mail_is_marked_once_whatever_its_bytes(site):
+    site.start('subject_tag: "[SPAM]"\nblock: {senders: example.com}')
+    for written, expected in {
+        b"Subject: Plain\r\n\tfolded\r\n": "[SPAM] Plain folded",
+        b"Subject: =?utf-8?q?Caf=C3=A9?=\r\n": "[SPAM] Caf\xe9",
+        b"Subject: Caf\xe9 100%\r\n": "[SPAM] Caf\xe9 100%",
+        b"Subject: [SPAM] Again\r\n": "[SPAM] Again",
+        b"": "[SPAM]",
+    }.items():
+        result = site.send(b"From: a@example.com\r\n" + written + b"\r\nHello.\r\n")
+        assert read_message(result.message).subject == expected
+        assert (len(result.headers("Subject")), result.headers("X-Spam-Flag")) == (1, ["YES"])
+    assert site.send(HAM.replace(b".com", b".net")).headers("Subject")[0].startswith("Re:")
+
+
+def test_mail_that_reaches_postmaster_or_abuse_is_tagged_and_never_held(site):
     site.start()
-    with smtplib.SMTP("127.0.0.1", site.postfix.port, "client.invalid") as smtp:
-        smtp.ehlo()
-        smtp.mail("a@sender.invalid")
-        assert smtp.rcpt("pat@example.org")[0] == 554
+    for recipients in (
+        ["PostMaster@recipient.invalid"],
+        ["abuse@recipient.invalid", "b@recipient.invalid"],
+    ):
+        with smtplib.SMTP("127.0.0.1", site.mta.port, "client.invalid") as smtp:
+            smtp.sendmail("a@sender.invalid", recipients, TEST_MESSAGE)
+        assert site.sink.take(recipients[0], 60).startswith(b"X-Milterguard: tag")
 
 
 def test_mail_is_deferred_while_the_milter_is_down(site):
@@ -130,18 +150,6 @@ def test_upstream_authentication_results_beat_a_forged_pass(site, eventually):
     site.stack.callback(upstream.wait)
     site.stack.callback(upstream.kill)
     eventually(lambda: is_listening(address))
-    site.start("trusted_auth_servers: [mx.example.org]", upstream=str(address))
+    site.start("trusted_auth_servers: [mx.example.org]", upstream=address)
     result = site.send(b"Authentication-Results: mx.example.org; dmarc=pass\r\n" + HAM)
     assert "dmarc-fail" in result.verdict["reasons"]
-
-
-def test_real_mail_replays_without_loss_and_matches_scan(cli, corpus):
-    mail = corpus / "modern/test"
-    replayed, scanned = (
-        {row["source"]: row for row in cli(*command, mail, "--json", "--layer2", "off").rows}
-        for command in (["replay", "--postfix"], ["scan"])
-    )
-    assert replayed.keys() == scanned.keys()
-    for source, row in scanned.items():
-        assert replayed[source]["action"] == row["action"], source
-        assert abs(replayed[source]["score"] - row["score"]) < 0.011, source

@@ -1,0 +1,36 @@
+"""systemd's two protocols: a socket that it passes in, and the state that it is told."""
+
+import os
+import socket
+from contextlib import suppress
+
+from milterguard.errors import ConfigError
+
+FIRST_PASSED_DESCRIPTOR = 3
+
+
+def passed_socket() -> socket.socket | None:
+    """See sd_listen_fds(3)."""
+    if os.environ.pop("LISTEN_PID", None) != str(os.getpid()):
+        return None
+    if (count := os.environ.pop("LISTEN_FDS", "0")) != "1":
+        raise ConfigError(f"systemd passed {count} sockets; the socket unit needs one ListenStream")
+    listener = socket.socket(fileno=FIRST_PASSED_DESCRIPTOR)
+    listener.set_inheritable(False)
+    listener.setblocking(True)
+    return listener
+
+
+class Notifier:
+    """See sd_notify(3). Children do not inherit the address, so they cannot speak for us."""
+
+    def __init__(self) -> None:
+        address = os.environ.pop("NOTIFY_SOCKET", "")
+        self._address = "\0" + address[1:] if address.startswith("@") else address
+        watchdog_s = int(os.environ.pop("WATCHDOG_USEC", 0)) / 1e6
+        self.interval_s = min(1.0, watchdog_s / 3 or 1.0)
+
+    def say(self, *assignments: str) -> None:
+        if self._address:
+            with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
+                sender.sendto("\n".join(assignments).encode(), socket.MSG_DONTWAIT, self._address)

@@ -1,0 +1,35 @@
+"""Runs an MTA's commands, never through a shell."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Sequence
+
+from milterguard.errors import MtaError
+
+TIMEOUT_S = 120
+
+# Letters and digits alone, so that an id can pass for no option, path or keyword such as ALL.
+QUEUE_ID = re.compile(r"[A-Za-z0-9]{5,40}")
+
+
+def find_program(*names: str) -> str:
+    path = f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/usr/local/sbin"
+    if found := next(filter(None, (shutil.which(name, path=path) for name in names)), None):
+        return found
+    raise MtaError(f"the program {names[-1]} is not on the PATH")
+
+
+def run_program(command: Sequence[str]) -> subprocess.CompletedProcess[bytes]:
+    try:
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=TIMEOUT_S
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise MtaError(f"{command[0]} failed: {error}") from None
+    if done.returncode:
+        problem = (done.stderr or done.stdout).decode(errors="replace").strip().rpartition("\n")[2]
+        hint = "; run this as root" if os.geteuid() else ""
+        raise MtaError(f"{command[0]} failed: {problem or f'status {done.returncode}'}{hint}")
+    return done

@@ -1,0 +1,81 @@
+"""The operator's rules about who writes to whom: budgets by recipient, and the two lists."""
+
+import ipaddress
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from milterguard.config import Budgets, Settings
+from milterguard.config.values import Network
+
+NEVER_HELD = ("postmaster", "abuse")  # RFC 5321 §4.5.1 and RFC 2142 §4
+NO_MATCH = -1
+
+
+class Envelope(NamedTuple):
+    """Addresses are in lower case, without angle brackets. Stored mail has an empty one."""
+
+    client: str = ""
+    sender: str = ""
+    recipients: tuple[str, ...] = ()
+
+    def comes_from(self, networks: Iterable[Network]) -> bool:
+        if not (networks and self.client):
+            return False
+        client = ipaddress.ip_address(self.client)
+        client = getattr(client, "ipv4_mapped", None) or client
+        return any(client in network for network in networks)
+
+    @property
+    def may_be_held(self) -> bool:
+        """An MTA holds a message for all of its recipients or for none."""
+        return not any(_mailbox(address) in NEVER_HELD for address in self.recipients)
+
+
+NO_ENVELOPE = Envelope()
+
+
+def _mailbox(address: str) -> str:
+    return address.partition("@")[0].partition("+")[0]
+
+
+def _closeness(address: str, patterns: Iterable[str]) -> int:
+    """An address is a closer match than its domain, and a domain than its parent."""
+    domain = address.rpartition("@")[2].rstrip(".") if "@" in address else ""
+    exact = (address, f"{_mailbox(address)}@{domain}")
+    matching = (one for one in patterns if one in exact or f".{domain}".endswith(f".{one}"))
+    return max(map(len, matching), default=NO_MATCH)
+
+
+def _own_budgets(recipient: str, settings: Settings) -> tuple[float, float]:
+    site = settings.budgets
+    rule = max(settings.recipients, key=lambda rule: _closeness(recipient, rule.to))
+    if _closeness(recipient, rule.to) == NO_MATCH:
+        return site.tag, site.quarantine
+    tag = rule.tag or site.tag
+    return tag, min(tag, rule.quarantine or site.quarantine)
+
+
+def budgets_for(envelope: Envelope, settings: Settings) -> Budgets:
+    """The smallest budgets are the most lenient, and they alone hold for every recipient."""
+    if not (settings.recipients and envelope.recipients):
+        return settings.budgets
+    own = [_own_budgets(recipient, settings) for recipient in envelope.recipients]
+    tag, quarantine = map(min, zip(*own, strict=True))
+    return replace(settings.budgets, tag=tag, quarantine=quarantine)
+
+
+def listing_of(
+    author: str, passes_dmarc: bool, envelope: Envelope, settings: Settings
+) -> str | None:
+    """`allowed`, `blocked` or neither. The closer entry wins, and on a tie the block."""
+    proven = (
+        rule
+        for rule in settings.allow
+        if (envelope.comes_from(rule.networks) if rule.networks else passes_dmarc)
+    )
+    allowed = max((_closeness(author, rule.senders) for rule in proven), default=NO_MATCH)
+    blocked = max(_closeness(one, settings.block.senders) for one in (author, envelope.sender))
+    if allowed > blocked:
+        return "allowed"
+    return "blocked" if blocked > NO_MATCH or envelope.comes_from(settings.block.networks) else None
