@@ -95,7 +95,7 @@ def _report(scanner: Scanner, raw: bytes) -> Report:
                 + [url for file in opened for url in file.links]
             )
         ),
-        "link_details": [asdict(link) for link in message.links],
+        "link_details": [link._asdict() for link in message.links],
         "attachments": [
             asdict(Opened(one.name) if one.routine else next(files))
             | {"declared_type": one.content_type, "size": len(one.content())}

@@ -1,3 +1,4 @@
+import gc
 import json
 import sys
 from argparse import Namespace
@@ -21,6 +22,7 @@ def run(arguments: Namespace) -> int:
     with open_scanner(
         serving_bundle(settings), settings, arguments.layer2, Reports(settings)
     ) as scanner:
+        gc.freeze()  # the collector need not visit the modules and the model again
         for path in arguments.paths:
             mail = read_mail(path)
             try:

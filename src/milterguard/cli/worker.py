@@ -8,7 +8,7 @@ from contextlib import closing
 from milterguard.activation import Notifier
 from milterguard.cli.options import settings_from
 from milterguard.config import Settings, SocketAddress
-from milterguard.config.loading import SYSTEM_FILE
+from milterguard.config.settings import SYSTEM_FILE
 from milterguard.errors import MilterguardError
 from milterguard.log import log
 from milterguard.models.registry import serving_bundle, serving_stamp

@@ -1,7 +1,6 @@
 """Typed settings, read from YAML. Every error names the file, the key and what would be right."""
 
-from milterguard.config.loading import load_settings
-from milterguard.config.settings import Budgets, Layer2, Nats, Settings, Thresholds
+from milterguard.config.settings import Budgets, Layer2, Nats, Settings, Thresholds, load_settings
 from milterguard.config.values import SocketAddress
 
 __all__ = ["Budgets", "Layer2", "Nats", "Settings", "SocketAddress", "Thresholds", "load_settings"]

@@ -2,29 +2,18 @@
 
 import difflib
 from collections.abc import Iterator
-from dataclasses import Field, fields, is_dataclass, replace
+from dataclasses import Field, fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
 
-from milterguard.config.settings import Settings
 from milterguard.config.values import SocketAddress
 from milterguard.errors import ConfigError
 
-SYSTEM_FILE = Path("/etc/milterguard/milterguard.yaml")
 _NULL_TAG = "tag:yaml.org,2002:null"
 
 Section = TypeVar("Section")
-
-
-def load_settings(file: Path | None = None, **overrides: Any) -> Settings:
-    """The named file, else the system's if there is one, under any overrides that are not None."""
-    file = file or (SYSTEM_FILE if SYSTEM_FILE.exists() else None)
-    settings = read_yaml(Settings, file) if file else Settings()
-    return replace(
-        settings, **{key: value for key, value in overrides.items() if value is not None}
-    )
 
 
 def read_yaml(kind: type[Section], file: Path) -> Section:

@@ -3,13 +3,15 @@
 import ipaddress
 import os
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from milterguard.config import values
 from milterguard.config.values import Network, SocketAddress, setting
 
+SYSTEM_FILE = Path("/etc/milterguard/milterguard.yaml")
 DEFAULT_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
@@ -177,3 +179,15 @@ class Settings:
     @property
     def local_worker(self) -> Path:
         return self.worker_socket or self.state_dir / "worker.sock"
+
+
+def load_settings(file: Path | None = None, **overrides: Any) -> Settings:
+    """The named file, else the system's if there is one, under any overrides that are not None."""
+    settings = Settings()
+    if file or SYSTEM_FILE.exists():
+        from milterguard.config.loading import read_yaml  # YAML is slow to load
+
+        settings = read_yaml(Settings, file or SYSTEM_FILE)
+    return replace(
+        settings, **{key: value for key, value in overrides.items() if value is not None}
+    )

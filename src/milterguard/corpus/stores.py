@@ -25,6 +25,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\xfd7zXZ": lzma.open,
 }
 _SERVER_FILES = (".", "dovecot", "courier", "maildirfolder", "maildirsize", "subscriptions")
+_BUFFER_BYTES = 16_384
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
@@ -92,9 +93,9 @@ def mail_files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[P
 
 
 def read_file(file: Path, single: bool = False) -> Iterator[StoredMail]:
-    single |= ".eml" in file.name.lower()[-8:] or file.parent.name in ("cur", "new")
+    single = single or ".eml" in file.name.lower()[-8:] or file.parent.name in ("cur", "new")
     try:
-        with file.open("rb") as stream:
+        with file.open("rb", _BUFFER_BYTES) as stream:
             yield from _read_stream(str(file), stream, single)
     except OSError as error:
         raise InputError(f"{file}: {error.strerror or error}") from None
@@ -102,8 +103,9 @@ def read_file(file: Path, single: bool = False) -> Iterator[StoredMail]:
 
 def _read_stream(source: str, stream: Any, single: bool) -> Iterator[StoredMail]:
     try:
+        head = stream.peek(8)
         for magic, decompress in _DECOMPRESSORS.items():
-            if stream.peek(8).startswith(magic):
+            if head.startswith(magic):
                 stream = decompress(stream)
                 break
         if stream.peek(2).startswith(_UTF16_MARKS):
@@ -125,7 +127,7 @@ def _read_stream(source: str, stream: Any, single: bool) -> Iterator[StoredMail]
             first = b""
         elif not (single or HEADER_LINE.match(first)):
             raise _NotMailError(f"{source}: not a message or an mbox: it starts with no header")
-        raw = first + stream.read(io.DEFAULT_BUFFER_SIZE * 32)
+        raw = first + stream.read(_BUFFER_BYTES * 7)
         if stream.peek(1):  # asking for the limit at once would allocate it for every message
             raw += stream.read(MAX_MESSAGE_BYTES)
         yield StoredMail(source, None, raw)

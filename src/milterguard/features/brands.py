@@ -5,6 +5,7 @@ or surnames appear only with a word that settles it.
 """
 
 import re
+from functools import lru_cache
 
 from milterguard.features.domains import Host
 from milterguard.features.folding import plain_letters, to_latin
@@ -48,11 +49,13 @@ _WORD = re.compile(r"[a-z0-9]+")
 _BY_WORDS = {" ".join(_WORD.findall(name)): name for name in _LABELS} | {
     "".join(_WORD.findall(name)): name for name in _LABELS
 }
+_FIRST_WORDS = frozenset(key.partition(" ")[0] for key in _BY_WORDS)
+_MIN_SHAPE = 6
 _LOOK_ALIKES = str.maketrans("0135i", "olesl")
 _BY_SHAPE = {
     key.translate(_LOOK_ALIKES): name
     for key, name in _BY_WORDS.items()
-    if len(key) >= 6 and " " not in key
+    if len(key) >= _MIN_SHAPE and " " not in key
 }
 _OFFICIAL_DOMAIN = re.compile(r"(^|\.)(gov|gouv|mil)(\.[a-z]{2})?$")
 
@@ -60,14 +63,10 @@ _OFFICIAL_DOMAIN = re.compile(r"(^|\.)(gov|gouv|mil)(\.[a-z]{2})?$")
 def brand_named(text: str) -> str | None:
     words = _WORD.findall(plain_letters(text))
     for index, word in enumerate(words):
-        for phrase in (
-            " ".join(words[index : index + 3]),
-            " ".join(words[index : index + 2]),
-            word,
-        ):
-            if phrase in _BY_WORDS:
-                return _BY_WORDS[phrase]
-        if brand := _BY_SHAPE.get(word.translate(_LOOK_ALIKES)):
+        for length in (3, 2, 1) if word in _FIRST_WORDS else ():
+            if brand := _BY_WORDS.get(" ".join(words[index : index + length])):
+                return brand
+        if len(word) >= _MIN_SHAPE and (brand := _BY_SHAPE.get(word.translate(_LOOK_ALIKES))):
             return brand
     return None
 
@@ -87,6 +86,7 @@ def resembles(brand: str, host: Host) -> bool:
     return any(label in words or (len(label) > 3 and label in joined) for label in _LABELS[brand])
 
 
+@lru_cache(maxsize=4_096)
 def imitates(host: Host) -> bool:
     """Whether the host's name is a misspelt brand, or wears one over somebody else's domain."""
     written = host.label.replace("-", "")

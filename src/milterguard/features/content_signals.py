@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from milterguard.features.domains import describe_host, looks_random
 from milterguard.features.view import View
 from milterguard.message import Defect
+from milterguard.message.quick import shape_of
 
 # Preheaders and the second copy in a responsive layout stay below this, or repeat what is shown.
 MAX_INNOCENT_HIDDEN_WORDS = 60
@@ -13,6 +14,8 @@ SAMPLE_CHARS = 6_000
 
 _LONG_WORD = re.compile(r"[^\W\d_]{4,}")
 _TOKEN = re.compile(r"[A-Za-z0-9]{7,}")
+_LOWER_WORDS = bytes(code if bytes([code]).isalnum() else ord(" ") for code in range(256)).lower()
+_DECORATION = re.compile(r"[^\w\s.,&'’()|@:/+®™-]|_")
 _MERGE_FIELD = re.compile(
     r"\{\{? ?[\w.-]{3,30} ?\}\}?|%%?[A-Za-z_]{4,30}%"
     r"|\[\[?-?(?i:e-?mail|name|user\w*|domain)-?\]|##\w+##"
@@ -26,31 +29,44 @@ _SHOUTING = re.compile(r"[!?$]{2,}")
 _STRUCTURAL_DEFECTS = set(Defect) - {Defect.TRUNCATED, Defect.BAD_TNEF, Defect.HEADERS_UNTERMINATED}
 
 
-def _words(text: str) -> set[str]:
-    return set(_LONG_WORD.findall(text.lower()))
+def _long_words(distinct: set[str]) -> set[str]:
+    whole = set(filter(str.isalpha, distinct))  # these need no pattern
+    found = _LONG_WORD.findall(" ".join(distinct - whole))
+    return {word for word in whole if len(word) >= 4}.union(found)
 
 
 def _unrelated_words(other: str, shown: str) -> int:
     """How many words of `other` the reader never sees, if they are most of it."""
     if len(other) < 5 * MAX_INNOCENT_HIDDEN_WORDS:
         return 0
-    prose = " ".join(word for word in other[:SAMPLE_CHARS].split() if "/" not in word)
-    words = _words(prose)
-    unseen = words - set(shown[: 4 * SAMPLE_CHARS].lower().split())
+    words = _long_words({word for word in other[:SAMPLE_CHARS].lower().split() if "/" not in word})
+    if len(words) <= MAX_INNOCENT_HIDDEN_WORDS:
+        return 0
+    unseen = words.difference(seen := shown[: 4 * SAMPLE_CHARS].lower().split())
     if len(unseen) > 0.7 * len(words):
-        unseen -= _words(shown[: 4 * SAMPLE_CHARS])
+        unseen -= _long_words(set(seen))
     return len(unseen) if len(unseen) > 0.7 * len(words) else 0
+
+
+def _has_merge_field(text: str) -> bool:
+    return any(map(text.__contains__, "{%[#")) and bool(_MERGE_FIELD.search(text))
+
+
+def _greets_address(text: str) -> bool:
+    first, last = text.find("@"), text.rfind("@")
+    return first >= 0 and bool(_GREETS_ADDRESS.search(text, max(0, first - 12), last + 1))
 
 
 def content_signals(view: View) -> Iterator[str]:
     yield from _concealment_signals(view)
     yield from _heading_signals(view)
     message = view.message
-    if message.is_html and _MERGE_FIELD.search(f"{view.name} {view.subject} {view.opening}"):
+    if message.is_html and _has_merge_field(f"{view.name} {view.subject} {view.opening}"):
         yield "merge-field-left"
-    if "@" in view.opening and _GREETS_ADDRESS.search(view.opening):
+    if _greets_address(view.opening):
         yield "greets-an-address"
-    if sum(looks_random(token.lower()) for token in _TOKEN.findall(view.opening)) >= 4:
+    words = shape_of(view.opening, _LOWER_WORDS).decode().split()
+    if sum(map(looks_random, [word for word in words if len(word) >= 7])) >= 4:
         yield "text-random"
     if message.asks_password:
         yield "password-form"
@@ -98,5 +114,5 @@ def _heading_signals(view: View) -> Iterator[str]:
         yield "subject-random"
     if _SHOUTING.search(subject) or (len(subject) > 15 and subject.isascii() and subject.isupper()):
         yield "subject-shouts"
-    if len(re.findall(r"[^\w\s.,&'’()|@:/+®™-]|_", view.name)) >= 2:
+    if len(_DECORATION.findall(view.name)) >= 2:
         yield "name-decorated"

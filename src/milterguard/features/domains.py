@@ -8,6 +8,7 @@ from typing import NamedTuple
 from publicsuffixlist import PublicSuffixList
 
 from milterguard.features import known_hosts
+from milterguard.message.links import split_url
 
 _NUMERIC_HOST = re.compile(r"\[.*\]|(?:(?:0x[0-9a-f]+|\d+)\.){0,3}(?:0x[0-9a-f]+|\d+)")
 _WELL_FORMED = re.compile(r"(?:[\w-]{1,63}\.)+[\w-]{2,63}")
@@ -41,6 +42,8 @@ class Host(NamedTuple):
 
     def same_owner(self, other: "Host") -> bool:
         """Firms mail from siblings of their domain: shop.de for shop.com, or shop-news.com."""
+        if self.label == other.label:
+            return bool(self.label.replace("-", ""))
         short, long = sorted((self.label.replace("-", ""), other.label.replace("-", "")), key=len)
         return bool(short) and (
             short == long or (len(short) >= 4 and (long.startswith(short) or long.endswith(short)))
@@ -49,7 +52,7 @@ class Host(NamedTuple):
 
 @cache
 def _suffixes() -> PublicSuffixList:
-    return PublicSuffixList()
+    return PublicSuffixList(accept_encoded_idn=False)  # names are decoded first; it loads faster
 
 
 @lru_cache(maxsize=16_384)
@@ -66,9 +69,16 @@ def looks_random(word: str) -> bool:
     return oddities >= max(2 if vowels < 0.3 * len(word) else 3, len(word) / 7)
 
 
-@lru_cache(maxsize=8_192)
+def host_of(url: str) -> Host:
+    return describe_host(split_url(url)[1])
+
+
 def describe_host(name: str) -> Host:
-    name = name[-253:]
+    return _describe_host(name[-253:])
+
+
+@lru_cache(maxsize=8_192)
+def _describe_host(name: str) -> Host:
     if "xn--" in name:
         with suppress(UnicodeError):
             name = name.encode().decode("idna")

@@ -1,10 +1,11 @@
 """Undoes disguises of spelling while leaving real Russian, Greek or Japanese as written."""
 
 import re
+import string
 import unicodedata
 from functools import lru_cache
 
-import disarm
+from milterguard.message.quick import beyond_ascii, classes, shape_of
 
 _LOOK_ALIKE_SCRIPTS = (
     "\u0250-\u02af\u0370-\u058f\u13a0-\u13ff\u1d00-\u1d7f\u2c80-\u2cff\ua4d0-\ua4ff"
@@ -13,7 +14,9 @@ _HAS_LOOK_ALIKE = re.compile(f"[{_LOOK_ALIKE_SCRIPTS}]")
 _WORD = re.compile(r"[^\W\d_]++")
 _LATIN = re.compile("[A-Za-z]")
 _STYLED = re.compile("[\U0001d400-\U0001d7ff\u24b6-\u24e9\U0001f130-\U0001f169]{2,}")
-_STRAY_MARKS = re.compile("(?<=[A-Za-z])[\u0300-\u036f\u0610-\u061a\u0730-\u074a\u20d0-\u20ff]++")
+_HAS_MARK = re.compile("[\u0300-\u036f\u0610-\u061a\u0730-\u074a\u20d0-\u20ff]")
+_STRAY_MARKS = re.compile(f"(?<=[A-Za-z]){_HAS_MARK.pattern}++")
+_SPACING = classes("o", a=string.ascii_letters, s=" ._*-")
 _SPACED_OUT = re.compile(r"\b[A-Za-z]([ ._*-])(?:[A-Za-z]\1){2,}[A-Za-z]\b")
 # Unicode's table pairs these with other letters than the ones they are used to imitate.
 _IMITATIONS = str.maketrans("ІӀΙкмтнвпгΗΒ", "IlIkmthbnrHB")
@@ -21,19 +24,25 @@ _IMITATIONS = str.maketrans("ІӀΙкмтнвпгΗΒ", "IlIkmthbnrHB")
 
 @lru_cache(maxsize=8_192)
 def to_latin(word: str) -> str:
+    import disarm  # slow to load, and seldom needed
+
     return str(disarm.normalize_confusables(word.translate(_IMITATIONS)))
 
 
 def fold(text: str) -> tuple[str, int]:
     """The text as it was meant to be read, and how many of its words were disguised."""
     disguised = 0
-    if not text.isascii():
-        disguised = len(_STYLED.findall(text))
-        text = _STRAY_MARKS.sub("", unicodedata.normalize("NFKC", text))
-        if _HAS_LOOK_ALIKE.search(text):
+    if unusual := beyond_ascii(text):
+        disguised = len(_STYLED.findall(text)) if _STYLED.search(unusual) else 0
+        text = unicodedata.normalize("NFKC", text)
+        if _HAS_MARK.search(unusual := beyond_ascii(text)):
+            text = _STRAY_MARKS.sub("", text)
+        if _HAS_LOOK_ALIKE.search(unusual):
             text, mixed = _fold_look_alikes(text)
             disguised += mixed
-    return _SPACED_OUT.sub(lambda word: word[0][::2], text), disguised
+    if b"asasasa" in shape_of(text, _SPACING):
+        text = _SPACED_OUT.sub(lambda word: word[0][::2], text)
+    return text, disguised
 
 
 def _fold_look_alikes(text: str) -> tuple[str, int]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from urllib.parse import unquote
 
 from milterguard.features import brands
-from milterguard.features.domains import Host, describe_host
+from milterguard.features.domains import Host, describe_host, host_of
 from milterguard.features.view import View
 from milterguard.message import Link
 from milterguard.message.links import split_url
@@ -27,7 +27,7 @@ _PLAIN_FILE = re.compile(r"\.(?:png|jpe?g|gif|pdf|zip|gz|csv|mp[34]|txt|xlsx?)(?
 def link_signals(view: View) -> Iterator[str]:
     links = view.links
     sender = describe_host(view.sender.host)
-    hosts = [describe_host(split_url(link.url)[1]) for link in links]
+    hosts = [host_of(link.url) for link in links]
     own = [host.same_owner(sender) and not (host.free_mail or host.free_hosting) for host in hosts]
     for link, host, is_own in zip(links[:LEADING_LINKS], hosts, own, strict=False):
         if not is_own:
@@ -80,7 +80,7 @@ def _foreign_link_signals(view: View, link: Link, host: Host) -> Iterator[str]:
     if view.message.to.host and view.message.to.address in unquote(rest).lower():
         yield "link-carries-recipient"
     if link.shown != link.url and _SHOWN_ADDRESS.fullmatch(link.shown):
-        shown = describe_host(split_url(link.shown)[1])
+        shown = host_of(link.shown)
         is_counter = _COUNTER_HOST.match(host.name.removesuffix(host.domain))
         if not (shown.same_owner(host) or is_counter):
             yield "link-shows-other-site"

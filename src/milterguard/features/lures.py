@@ -56,6 +56,20 @@ _PATTERNS = {
     name: (re.compile(rf"\b(?:{subject})"), re.compile(rf"\b(?:{predicate})"))
     for name, (subject, predicate) in _PITCHES.items()
 }
+_WORDS_ALONE = bytes(code if chr(code).isalnum() else ord(" ") for code in range(256))
+
+
+def _predicate_start() -> re.Pattern[bytes]:
+    """Finds the space before any predicate, in one pass that tries only a word's own letter."""
+    endings: dict[str, list[str]] = {}
+    for _, predicate in _PITCHES.values():
+        for phrase in predicate.replace("-", " ").split("|"):
+            endings.setdefault(phrase[0], []).append(phrase[1:])
+    branches = (f"{letter}(?:{'|'.join(rests)})" for letter, rests in endings.items())
+    return re.compile(f" (?={'|'.join(branches)})".encode())
+
+
+_PREDICATE_START = _predicate_start()
 _CALL_TO_OPEN = re.compile(
     r"\b(?:click|tap|sign in|log ?in|scan|verify|view (?:the |your )?(?:document|file|message)"
     r"|open (?:the |your )?(?:document|file)|review (?:the |your )?document|klick|anmelden|cliquez"
@@ -71,13 +85,17 @@ _CREDENTIALS = re.compile(
 
 def pitches_in(text: str) -> list[str]:
     plain = plain_letters(text)
-    found = []
-    for name, (subject, predicate) in _PATTERNS.items():
-        for said in predicate.finditer(plain):
-            if subject.search(plain, max(0, said.start() - _NEAR_CHARS), said.end() + _NEAR_CHARS):
-                found.append(name)
-                break
-    return found
+    found = set()
+    for candidate in _PREDICATE_START.finditer(f" {plain}".encode().translate(_WORDS_ALONE)):
+        start = candidate.start()
+        for name, (subject, predicate) in _PATTERNS.items():
+            if (
+                name not in found
+                and (said := predicate.match(plain, start))
+                and subject.search(plain, max(0, start - _NEAR_CHARS), said.end() + _NEAR_CHARS)
+            ):
+                found.add(name)
+    return [name for name in _PATTERNS if name in found]
 
 
 def urges_a_click(text: str) -> bool:

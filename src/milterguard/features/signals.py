@@ -13,7 +13,7 @@ from milterguard.features.content_signals import content_signals
 from milterguard.features.link_signals import link_signals
 from milterguard.features.lures import pitches_in
 from milterguard.features.sender_signals import sender_signals
-from milterguard.features.view import View, heading
+from milterguard.features.view import View
 
 
 class Signal(NamedTuple):
@@ -103,5 +103,5 @@ def signals_of(view: View, server_ids: Collection[str] = ()) -> frozenset[str]:
         *_authentication_signals(view, server_ids),
     }
     if len(signals & VOUCHING) < 2:
-        signals.update(f"pitch-{name}" for name in pitches_in(f"{heading(view)} {view.opening}"))
+        signals.update(f"pitch-{name}" for name in pitches_in(f"{view.heading} {view.opening}"))
     return frozenset(signals)

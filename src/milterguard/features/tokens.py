@@ -5,16 +5,19 @@ whatever is pasted after it.
 """
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable
+from functools import lru_cache
+from operator import sub
 from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
-from milterguard.features.domains import describe_host
-from milterguard.features.view import MAX_TEXT_CHARS, View, heading
-from milterguard.message.links import split_url
+from milterguard.features.domains import describe_host, host_of
+from milterguard.features.view import MAX_TEXT_CHARS, View
+from milterguard.message.quick import beyond_ascii_words
 
 HASH_BITS = 20
 COLUMNS = 1 << HASH_BITS
@@ -23,6 +26,7 @@ WINDOWS = len(WINDOW_ENDS) + 1
 MAX_LINK_TOKENS = 8
 
 _WINDOW_BITS = 3
+_MAX_REPLACEMENTS = 60
 _CHARS_A_WORD = 4  # on the low side, so that a link never counts before the text around it
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]++|[^\w\s]")
 _ASCII_WORD = re.compile(r"[a-z0-9_]++|[^a-z0-9_\s]")
@@ -42,6 +46,26 @@ class Tokens(NamedTuple):
 def words_of(text: str) -> list[str]:
     """Lower-case words and marks. Chinese and Japanese characters stand alone, and pair up."""
     return (_ASCII_WORD if text.isascii() else _WORD).findall(text.lower())
+
+
+def _word_bytes(text: str) -> list[bytes]:
+    """`words_of`, encoded and with every digit 0. Spacing marks out is quicker than the pattern."""
+    text = text.lower()
+    others = set(beyond_ascii_words(text))
+    if len(others) > _MAX_REPLACEMENTS:
+        text, others = " ".join(_WORD.findall(text)), set()
+    data = text.encode(errors="replace")
+    for written, spaced in filter(None, map(_spacing, others)):
+        data = data.replace(written, spaced)
+    return data.translate(_DIGITS).split()
+
+
+@lru_cache(maxsize=4_096)
+def _spacing(character: str) -> tuple[bytes, bytes] | None:
+    written = character.encode(errors="replace")
+    if character.isspace():
+        return written, b" "
+    return (written, b" %b " % written) if len(_WORD.findall(character * 2)) == 2 else None
 
 
 def hash_words(words: Iterable[str]) -> Hashes:
@@ -81,29 +105,40 @@ def _origin_tokens(view: View) -> list[tuple[str, int]]:
     for link in view.links[:MAX_LINK_TOKENS]:
         found = text.find(link.shown[:40], start)
         start = len(text) if found < 0 else found
-        host, word = describe_host(split_url(link.url)[1]), start // _CHARS_A_WORD
+        host, word = host_of(link.url), start // _CHARS_A_WORD
         tokens += [(f"link:{host.domain}", word), (f"link:.{host.ending}", word)]
     return tokens
 
 
 def tokens_of(view: View) -> Tokens:
-    opening = words_of(heading(view))
-    words = opening + words_of(view.text)
-    data = f" {' '.join(words)}".encode(errors="replace").translate(_DIGITS)
-    hashes = np.fromiter(map(crc32, data.split()), np.uint32)
-    word_windows = np.searchsorted(WINDOW_ENDS, np.arange(len(hashes) + 1) - len(opening), "right")
-    # A gram belongs to the word that it starts in, or that it starts just before.
-    gram_windows = word_windows[(np.frombuffer(data, np.uint8) == ord(" ")).cumsum() - 1]
+    opening = _word_bytes(view.heading)
+    words = opening + _word_bytes(view.text)
+    data = b" " + b" ".join(words)
     named = _origin_tokens(view)
-    origins = hash_words("".join(name.split()) for name, _ in named)
-    origin_windows = np.searchsorted(WINDOW_ENDS, [word for _, word in named], "right")
-    columns = column_of(np.concatenate((origins, hashes, pair_hashes(hashes), _gram_hashes(data))))
-    windows = (origin_windows, word_windows[:-1], word_windows[1:-1], gram_windows)
-    keys = columns << np.uint32(_WINDOW_BITS) | np.concatenate(
-        windows, dtype=np.uint32, casting="unsafe"
-    )
+    origins = " ".join(["".join(name.split()) for name, _ in named]).encode(errors="replace")
+    hashes = np.fromiter(map(crc32, words + origins.translate(_DIGITS).split()), np.uint32)
+    count = len(words)
+    keys = np.concatenate((hashes, pair_hashes(hashes[:count]), _gram_hashes(data)))
+    keys *= _MIX
+    keys >>= np.uint32(32 - HASH_BITS)
+    keys <<= np.uint32(_WINDOW_BITS)
+    # Each kind of token lies in the order of its windows, so a window is a run of them. A pair
+    # belongs to its second word, and a gram to the word that it starts in or just before.
+    ends = [len(opening) + end for end in WINDOW_ENDS if len(opening) + end < count]
+    gram_ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord(" "))[ends].tolist()
+    lengths = [*_runs(ends, count), *[1] * len(named)]
+    lengths += _runs([end - 1 for end in ends], max(0, count - 1)) + _runs(gram_ends, len(data))
+    order = list(range(len(ends) + 1))
+    windows = [*order, *(bisect_right(WINDOW_ENDS, word) for _, word in named), *order, *order]
+    keys |= np.array(windows, np.uint32).repeat(lengths)
     keys.sort()
     columns = keys >> np.uint32(_WINDOW_BITS)
-    first = np.ones(len(columns), bool)
-    first[1:] = columns[1:] != columns[:-1]
-    return Tokens(columns[first], (keys[first] & np.uint32(WINDOWS - 1)).astype(np.uint8))
+    first = np.empty(len(keys), bool)
+    first[0] = True
+    np.not_equal(columns[1:], columns[:-1], out=first[1:])
+    keys = keys.compress(first)
+    return Tokens(keys >> np.uint32(_WINDOW_BITS), keys.astype(np.uint8) & np.uint8(WINDOWS - 1))
+
+
+def _runs(ends: list[int], total: int) -> list[int]:
+    return list(map(sub, [*ends, total], [0, *ends]))

@@ -4,6 +4,7 @@ Those additions tell where mail was collected, which a model would gladly learn 
 """
 
 import re
+import string
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -12,6 +13,7 @@ from milterguard.features.folding import fold
 from milterguard.message import Address, Link, Message
 from milterguard.message.headers import parse_address
 from milterguard.message.links import URL_IN_TEXT
+from milterguard.message.quick import classes, shape_of
 
 MAX_TEXT_CHARS = 4_000
 OPENING_CHARS = 600
@@ -25,6 +27,7 @@ _LIST_FOOTER = re.compile(
 )
 _ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}+@[\w-]++(?:\.[\w-]++)+")
 _REDACTION = re.compile(r"[\[<]?\b(?:redacted|REDACTED|Redacted)\b[\]>]?|[xX█]{5,}")
+_MARKS = classes("m", w=string.ascii_letters + string.digits + "_ ")
 _RULE = re.compile(r"([^\w\s])\1{3,}")
 
 
@@ -35,6 +38,7 @@ class View:
     reply_to: Address
     name: str
     subject: str
+    heading: str  # both of them: what the inbox shows before the message is opened
     text: str
     links: tuple[Link, ...]
     through_list: bool
@@ -72,6 +76,7 @@ def view_of(message: Message) -> View:
         reply_to=reply_to,
         name=name,
         subject=subject,
+        heading=_without_particulars(f"{name}: {subject}" if name else subject),
         text=text,
         links=tuple(links[:MAX_LINKS]),
         through_list=bool(list_address or footers),
@@ -85,16 +90,26 @@ def _without_particulars(text: str) -> str:
         text = URL_IN_TEXT.sub(" ", text)
     text = " ".join(text[: 2 * MAX_TEXT_CHARS].split())[: MAX_TEXT_CHARS + 500]
     if "@" in text:
-        text = _ADDRESS.sub("@", text)
+        text = _without_addresses(text)
     lower = text.lower()
     if "redacted" in lower or "xxxxx" in lower or "█" in text:  # far cheaper than the pattern
         text = _REDACTION.sub("", text)
-    return _RULE.sub(r"\1\1", text)
+    shape = shape_of(text, _MARKS)
+    if (start := shape.find(b"mmmm")) < 0:
+        return text
+    end = shape.rfind(b"mmmm") + 4
+    return text[:start] + _RULE.sub(lambda rule: rule[1] * 2, text[start:end]) + text[end:]
 
 
-def heading(view: View) -> str:
-    """The display name and subject: what the inbox shows before the message is opened."""
-    return _without_particulars(f"{view.name}: {view.subject}" if view.name else view.subject)
+def _without_addresses(text: str) -> str:
+    """Only the words that hold an @ meet the pattern."""
+    pieces: list[str] = []
+    done = 0
+    while (at := text.find("@", done)) >= 0:
+        start, end = max(done, text.rfind(" ", done, at)), text.find(" ", at) + 1 or len(text)
+        pieces += text[done:start], _ADDRESS.sub("@", text[start:end])
+        done = end
+    return "".join(pieces) + text[done:]
 
 
 def with_attachments(view: View, text: str, urls: Sequence[str]) -> View:
@@ -110,4 +125,4 @@ def prose_of(view: View) -> str:
 
 
 def encoder_text(view: View) -> str:
-    return f"{heading(view)}\n{view.text[:ENCODER_CHARS]}".strip()
+    return f"{view.heading}\n{view.text[:ENCODER_CHARS]}".strip()

@@ -6,6 +6,8 @@ import string
 
 import webencodings
 
+from milterguard.message.quick import beyond_ascii_words
+
 TRANSFER_ENCODINGS = frozenset({"", "7bit", "8bit", "binary", "base64", "quoted-printable"})
 MAX_BASE64_CHUNKS = 100_000  # each costs a Python call
 
@@ -17,14 +19,15 @@ _INVISIBLE = (
 )
 _INVISIBLE_RUN = re.compile(f"[{_INVISIBLE}]+")
 # Soft hyphens and joiners have honest uses inside German and Persian words, so only Latin counts.
-_SPLIT_WORD = re.compile(f"(?<=[A-Za-z])(?!\xad)[{_INVISIBLE}]++(?=[A-Za-z])")
-_ASCII_CONTROLS = dict.fromkeys([*range(0x09), *range(0x0E, 0x20), 0x7F])
+_SPLIT_WORD = re.compile(f"[{_INVISIBLE}](?<=[A-Za-z][^\xad])[{_INVISIBLE}]*+(?=[A-Za-z])")
+_ASCII_CONTROLS = bytes([*range(0x09), *range(0x0E, 0x20), 0x7F])
+_PADDED_SOFT_BREAK = re.compile(rb"=[ \t]++\n")
 
 
 def decode_transfer(body: bytes, encoding: str) -> tuple[bytes, bool]:
     """The decoded bytes, and whether they were encoded properly."""
     if encoding == "quoted-printable":
-        return binascii.a2b_qp(re.sub(rb"=[ \t]+\n", b"=\n", body)), True
+        return binascii.a2b_qp(_PADDED_SOFT_BREAK.sub(b"=\n", body)), True
     if encoding != "base64":
         return body, True
     # Some mailers pad each line, and a decoder that stops at the first "=" would lose the rest.
@@ -52,7 +55,9 @@ def decode_unlabelled(data: bytes, older_charset: str = "") -> str:
 
 
 def drop_invisible(text: str) -> str:
-    return text.translate(_ASCII_CONTROLS) if text.isascii() else _INVISIBLE_RUN.sub("", text)
+    if text.isascii():
+        return text.encode().translate(None, _ASCII_CONTROLS).decode()
+    return _INVISIBLE_RUN.sub("", text) if _INVISIBLE_RUN.search(beyond_ascii_words(text)) else text
 
 
 def count_split_words(text: str) -> int:

@@ -2,7 +2,8 @@
 
 import binascii
 import re
-from itertools import groupby
+from functools import lru_cache
+from itertools import groupby, repeat
 from urllib.parse import unquote_to_bytes
 
 from milterguard.message.encodings import (
@@ -16,6 +17,8 @@ from milterguard.message.model import Address
 MAX_DECODED_BYTES = 8_192  # of one value; well below where an MTA cuts a header short
 MAX_FIELDS = 20_000  # of one block; any more become part of the last
 
+NOBODY = Address()
+
 Fields = list[tuple[str, bytes]]
 
 # No pattern here repeats a group possessively: Python before 3.11.5 gets that wrong.
@@ -26,11 +29,16 @@ _ENCODED_WORD = re.compile(rb"=\?([^?\s]++)\?([bBqQ])\?([^?]*+)\?=")
 _PARAMETER = re.compile(
     rb'[;\s]([\w.-]++)(?:\*(\d{1,3}))?(\*)?\s*+=\s*+(?:"((?:[^"\\]|\\.)*)"?|([^;\n]*+))'
 )
+_SEPARATORS = re.compile(rb";[;\s]++")
+_TOKEN_END = re.compile(rb"[;\s(]")
+_ESCAPE = re.compile(rb'\\([\\"])|\n')
 _ANGLE_ADDRESS = re.compile(r'"(?:[^"\\]|\\.)*"?|<([^<>]*+)>')
 _BARE_ADDRESS = re.compile(r'(?<![^\s<>(),;:"])[^\s<>(),;:"@]++@[^\s<>(),;:"@]++')
 
 
-def split_headers(raw: bytes, start: int, end: int) -> tuple[Fields, int, bool]:
+def split_headers(
+    raw: bytes, start: int, end: int, most: int = MAX_FIELDS
+) -> tuple[Fields, int, bool]:
     """The fields, where the body starts, and whether a blank line stood between them.
 
     As in an MTA, the first line that is no header starts the body.
@@ -39,8 +47,8 @@ def split_headers(raw: bytes, start: int, end: int) -> tuple[Fields, int, bool]:
     stop = start
     if _FIELD_START.match(raw, start, end):
         last = _BLOCK_END.search(raw, start, end)
-        lines = _FIELD_END.split(raw[start : last.start() if last else end], MAX_FIELDS)
-        pairs = (line.partition(b":") for line in lines)
+        lines = _FIELD_END.split(raw[start : last.start() if last else end], most)
+        pairs = map(bytes.partition, lines, repeat(b":"))
         fields = [(name.rstrip().decode().lower(), value) for name, _, value in pairs]
         stop = last.end() if last else end
     if raw.startswith(b"\n", stop, end):
@@ -51,6 +59,8 @@ def split_headers(raw: bytes, start: int, end: int) -> tuple[Fields, int, bool]:
 def decode_words(value: bytes, charset: str = "") -> str:
     """A value with its RFC 2047 words decoded, on one line, invisible characters kept."""
     value = value[:MAX_DECODED_BYTES].partition(b"\0")[0]  # Postfix ends a value at NUL
+    if b"=?" not in value:
+        return " ".join(decode_unlabelled(value, charset).split())
     runs: list[tuple[str | None, bytes]] = []
     position = 0
     for word in _ENCODED_WORD.finditer(value):
@@ -80,13 +90,15 @@ def parse_parameters(value: bytes) -> tuple[str, dict[str, bytes]]:
     """The lower-case first token, and the parameters with RFC 2231 pieces joined as UTF-8."""
     if not value:
         return "", {}
-    value = re.sub(rb";[;\s]++", b";", value)[:MAX_DECODED_BYTES]
-    token = re.split(rb"[;\s(]", value.strip(), maxsplit=1)[0].strip(b'"')
+    if (alone := value.strip()).translate(None, b"/-").isalnum():
+        return alone[:MAX_DECODED_BYTES].decode().lower(), {}
+    value = _SEPARATORS.sub(b";", value)[:MAX_DECODED_BYTES]
+    token = _TOKEN_END.split(value.strip(), maxsplit=1)[0].strip(b'"')
     plain: dict[str, bytes] = {}
     pieces: dict[str, dict[int, tuple[bytes, bytes]]] = {}
     for key, number, extended, quoted, bare in _PARAMETER.findall(value):
         name = key.decode().lower()
-        data = re.sub(rb'\\([\\"])|\n', rb"\1", quoted) if quoted else bare.strip()
+        data = _ESCAPE.sub(lambda found: found[1] or b"", quoted) if quoted else bare.strip()
         if number or extended:
             pieces.setdefault(name, {}).setdefault(int(number or 0), (extended, data))
         else:
@@ -103,11 +115,13 @@ def parse_parameters(value: bytes) -> tuple[str, dict[str, bytes]]:
 
 def parse_address(value: bytes, charset: str = "") -> Address:
     """The first mailbox of a field. Its parts are found before decoding, as mail clients do."""
-    if not value:
-        return Address()
-    written = value[:MAX_DECODED_BYTES].partition(b"\0")[0].decode("latin-1")
-    angled = [match for match in _ANGLE_ADDRESS.finditer(written) if match[1] is not None]
-    found = next((match for match in angled if "@" in match[1]), None)
+    return _parse_address(value[:MAX_DECODED_BYTES], charset[:40]) if value else NOBODY
+
+
+@lru_cache(maxsize=512)  # recipients and lists recur
+def _parse_address(value: bytes, charset: str) -> Address:
+    written = value.partition(b"\0")[0].decode("latin-1")
+    found = next((one for one in _ANGLE_ADDRESS.finditer(written) if "@" in (one[1] or "")), None)
     if found:
         name, address = written[: found.start()], found[1]
     elif bare := _BARE_ADDRESS.search(written):

@@ -6,6 +6,7 @@ Markup past the caps is flattened rather than dropped, so bulk cannot hide a pit
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 from urllib.parse import urljoin
@@ -14,12 +15,15 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from milterguard.message import css
 from milterguard.message.encodings import drop_invisible
-from milterguard.message.links import MAX_LINKS, clean_url
+from milterguard.message.links import MAX_LINKS, MAX_URL_CHARS, clean_url
 from milterguard.message.model import Link
-from milterguard.message.stylesheet import Stylesheet
+from milterguard.message.stylesheet import Ancestry, sheet_of
 
 MAX_TAGS = 10_000  # parsing time is quadratic in nesting
 MAX_REOPENED_TAGS = 500_000  # the parser clones every unclosed formatting tag into each block
+MAX_ATTRIBUTES = 100  # of one tag; the parser compares each with all before it
+MAX_UNCHECKED_CHARS = 150_000  # a shorter page cannot hold enough attributes to matter
+STYLE_CHARS_A_TAG = 50  # a page that may have few tags may have little style, too
 MIN_READABLE_PX = 3
 MIN_CONTRAST = 24  # summed over red, green and blue
 
@@ -29,6 +33,13 @@ _BLOCKS = frozenset(
 )
 _NOT_TEXT = frozenset({"script", "style", "-comment", "xml"})
 _NEVER_SHOWN = frozenset({"title", "noframes", "noembed", "iframe", "datalist"})
+_STYLED_BY_TAG = _NEVER_SHOWN | {"font", "body"}
+_STYLING_ATTRIBUTES = frozenset({"hidden", "bgcolor", "background"})
+_NOTED = frozenset({"img", "input", "base", "form"})
+_ATTRIBUTE = r"""[\s/]*+[^\s/>][^\s/>=]*+(?:\s*+=\s*+(?:"[^"]*+"?|'[^']*+'?|[^\s>]*+))?"""
+_TAG = re.compile(
+    rf"</?[a-z][^\s/>]*+(?:{_ATTRIBUTE}){{0,{MAX_ATTRIBUTES}}}([\s/]*+>)?", re.I | re.A
+)
 _FORMATTING_TAG = re.compile(
     r"<(?:b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)(?=[\s/>])[^<>]*+>?", re.IGNORECASE
 )
@@ -43,7 +54,7 @@ class Page:
     links: list[Link] = field(default_factory=list)
     images: int = 0
     asks_password: bool = False
-    flattened: bool = False
+    tags: int = 0
 
 
 class _Look(NamedTuple):
@@ -70,6 +81,15 @@ class _Look(NamedTuple):
         )
 
 
+_PLAIN_LOOK = _Look()
+
+
+@lru_cache(maxsize=1_024)
+def _look_under(look: _Look, declared: str, is_link: bool) -> _Look:
+    inherited = look._replace(colour=_LINK_BLUE) if is_link else look
+    return inherited.under(css.parse_style(declared))
+
+
 def _shows(colour: css.Colour, background: css.Colour) -> bool:
     if colour is css.PICTURE or colour is css.TRANSPARENT:
         return colour is css.PICTURE
@@ -77,11 +97,12 @@ def _shows(colour: css.Colour, background: css.Colour) -> bool:
     return abs(colour[0] - red) + abs(colour[1] - green) + abs(colour[2] - blue) >= MIN_CONTRAST
 
 
-def _simplify(html: str, max_tags: int) -> str:
-    tags = html.count("<")
+def _simplify(html: str, tags: int, max_tags: int) -> str:
     if tags > max_tags:
         rest = html.split("<", max_tags + 1)[-1]
         html = html[: -len(rest) - 1] + _TAG_BUT_ANCHOR.sub(" ", "<" + rest)
+    if len(html) > MAX_UNCHECKED_CHARS:
+        html = _TAG.sub(lambda tag: tag[0] if tag[1] else tag[0] + ">", html)
     if tags * tags > 4 * MAX_REOPENED_TAGS:
         excess = next(islice(_FORMATTING_TAG.finditer(html), MAX_REOPENED_TAGS // tags, None), None)
         if excess:
@@ -108,72 +129,69 @@ def _legacy_colour(value: str) -> str:
 
 
 class _Reader:
-    def __init__(self, tree: LexborHTMLParser) -> None:
+    def __init__(self, tree: LexborHTMLParser, max_style_chars: int) -> None:
         self.page = Page()
         self.seen: list[str] = []
         self.unseen: list[str] = []
-        self._sheet = Stylesheet("\n".join(node.text() for node in tree.tags("style"))) or None
+        styles = "\n".join([node.text() for node in tree.tags("style")])
+        self._sheet = sheet_of(styles[:max_style_chars])
         self._base = ""
-        self._looks: dict[tuple[_Look, str, bool], _Look] = {}
 
     def walk(self, node: LexborNode | None) -> None:
-        """Depth first with an explicit stack, since the sender chooses the depth."""
-        seen, unseen = self.seen, self.unseen
-        look = _Look()
-        stack: list[tuple[LexborNode, str, _Look, str | None, int, int]] = []
-        while node is not None or stack:
+        """Depth first with an explicit stack, since the sender chooses the depth.
+
+        This loop is a third of what HTML mail costs, so it calls as little as it can.
+        """
+        seen, unseen, sheet, page = self.seen, self.unseen, self._sheet, self.page
+        look, ancestry = _PLAIN_LOOK, Ancestry()
+        stack: list[tuple[LexborNode, bool, _Look, Ancestry, tuple[str, int, int] | None]] = []
+        matches: dict[tuple[str, str | None, str | None, Ancestry], tuple[str, Ancestry]] = {}
+        while True:
             if node is None:
-                parent, tag, outer, href, start, images = stack.pop()
-                if self._sheet is not None:
-                    self._sheet.leave()
-                if href:
-                    self._add_link(href, "".join(seen[start : start + 50]), look, images)
-                if tag in _BLOCKS and not look.removed:
+                if not stack:
+                    return
+                inner = look
+                node, ends_block, look, ancestry, link = stack.pop()
+                if link:
+                    self._add_link(link[0], "".join(seen[link[1] : link[1] + 50]), inner, link[2])
+                if ends_block:
                     seen.append("\0")
-                node, look = parent.next, outer
-                continue
-            tag = node.tag or ""
-            if tag == "-text":
+            elif (tag := node.tag or "") == "-text":
                 (seen if look.readable else unseen).append(node.text_content or "")
             elif tag not in _NOT_TEXT:
-                attributes = node.attributes
-                href = attributes.get("href") if tag in ("a", "area") else None
-                stack.append((node, tag, look, href, len(seen), self.page.images))
-                look = self._enter(tag, attributes, look, bool(href))
+                attributes, outer, above = node.attributes, look, ancestry
+                declared, link = "", None
+                if tag in _STYLED_BY_TAG or not _STYLING_ATTRIBUTES.isdisjoint(attributes):
+                    declared = _attribute_declarations(tag, attributes)
+                if sheet is not None:
+                    names = tag, attributes.get("class"), attributes.get("id"), above
+                    if (match := matches.get(names)) is None:
+                        match = matches[names] = sheet.match(*names)
+                    declared, ancestry = declared + match[0], match[1]
+                if inline := attributes.get("style"):
+                    declared += ";" + inline[-css.MAX_STYLE_CHARS :]
+                if tag in ("a", "area") and (href := attributes.get("href")):
+                    link = href, len(seen), page.images
+                if declared or link:
+                    look = _look_under(look, declared, link is not None)
+                if is_block := tag in _BLOCKS and not look.removed:
+                    seen.append("\0")
+                if tag in _NOTED:
+                    self._note(tag, attributes, look)
+                stack.append((node, is_block, outer, above, link))
                 node = node.first_child
                 continue
             node = node.next
 
-    def _enter(
-        self,
-        tag: str,
-        attributes: dict[str, str | None],
-        look: _Look,
-        is_link: bool,
-    ) -> _Look:
-        declared = _attribute_declarations(tag, attributes)
-        if self._sheet is not None:
-            declared += self._sheet.enter(tag, attributes)
-        if inline := attributes.get("style"):
-            declared += ";" + inline[-css.MAX_STYLE_CHARS :]
-        if declared or is_link:
-            key = (look, declared, is_link)
-            if key not in self._looks:
-                inherited = look._replace(colour=_LINK_BLUE) if is_link else look
-                self._looks[key] = inherited.under(css.parse_style(declared))
-            look = self._looks[key]
-        if tag in _BLOCKS:
-            if not look.removed:
-                self.seen.append("\0")
-        elif tag == "img":
+    def _note(self, tag: str, attributes: dict[str, str | None], look: _Look) -> None:
+        if tag == "img":
             self.page.images += not look.removed and attributes.get("width") not in ("0", "1")
         elif tag == "input":
             self.page.asks_password |= (attributes.get("type") or "").lower() == "password"
         elif tag == "base":
-            self._base = self._base or attributes.get("href") or ""
-        if tag == "form" and (action := attributes.get("action")):
+            self._base = self._base or (attributes.get("href") or "")[:MAX_URL_CHARS]
+        elif action := attributes.get("action"):
             self._add_link(action, "", look, self.page.images)
-        return look
 
     def _add_link(self, href: str, shown: str, look: _Look, images_before: int) -> None:
         if len(self.page.links) >= MAX_LINKS:
@@ -188,13 +206,14 @@ class _Reader:
 
 
 def read_html(html: str, max_tags: int = MAX_TAGS) -> Page:
-    tree = LexborHTMLParser(_simplify(html, max_tags))
-    reader = _Reader(tree)
+    tags = html.count("<")
+    tree = LexborHTMLParser(_simplify(html, tags, max_tags))
+    reader = _Reader(tree, STYLE_CHARS_A_TAG * max_tags)
     reader.walk(tree.root)
     page = reader.page
     # The parser lets no NUL into text, so it can mark the ends of blocks.
-    lines = " ".join("".join(reader.seen).split()).split("\0")
-    page.text = "\n".join(filter(None, map(str.strip, lines)))
-    page.hidden_text = " ".join(" ".join(reader.unseen).split())
-    page.flattened = html.count("<") > max_tags
+    blocks = filter(None, map(str.strip, "".join(reader.seen).split("\0")))
+    page.text = "\n".join([" ".join(block.split()) for block in blocks])
+    page.hidden_text = " ".join(filter(None, map(str.strip, reader.unseen)))
+    page.tags = tags
     return page

@@ -13,7 +13,7 @@ MAX_URL_CHARS = 4_096
 URL_IN_TEXT = re.compile(
     r"""[hHw](?:(?<!w)(?i:ttps?)://|(?<=w)ww\.)[^\s<>"\u3000-\u303f\uff08\uff09]++"""
 )
-_WEB_URL = re.compile(r"(?:https?:|ftp:|(?=//)|(?=www\.))[/\\]*+([^/\\?#]*+)(.*)", re.I | re.S)
+_WEB_URL = re.compile(r"(?:https?:|ftp:|(?=//)|(?=www\.))[/\\]*+([^/\\?#]*+)", re.I | re.S)
 _TABS_AND_NEWLINES = dict.fromkeys(map(ord, "\t\n\r"))
 
 
@@ -34,14 +34,14 @@ def split_url(url: str) -> tuple[str, str, str]:
         return "", "", url
     user, _, host = found[1].rpartition("@")
     host = host[: host.find("]") + 1] if host.startswith("[") else host.partition(":")[0]
-    return user, unquote(host).lower().replace("\u3002", ".").strip("."), found[2]
+    return user, unquote(host).lower().replace("\u3002", ".").strip("."), url[found.end() :]
 
 
-def links_in_text(text: str, hidden: bool = False) -> list[Link]:
+def links_in_text(text: str, most: int = MAX_LINKS) -> list[Link]:
     if "://" not in text and "www." not in text:
         return []
-    found = (_without_punctuation(m[0]) for m in islice(URL_IN_TEXT.finditer(text), MAX_LINKS))
-    return [Link(url, url, hidden) for url in found]
+    found = (_without_punctuation(m[0]) for m in islice(URL_IN_TEXT.finditer(text), most))
+    return [Link(url, url) for url in found]
 
 
 def _without_punctuation(url: str) -> str:

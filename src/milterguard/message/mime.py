@@ -8,17 +8,24 @@ from dataclasses import dataclass, field
 
 from milterguard.errors import LimitError
 from milterguard.message.encodings import TRANSFER_ENCODINGS, decode_transfer
-from milterguard.message.headers import Fields, parse_parameters, split_headers
+from milterguard.message.headers import MAX_FIELDS, Fields, parse_parameters, split_headers
 from milterguard.message.model import Defect
 
 MAX_MESSAGE_BYTES = 64 * 1024 * 1024
 MAX_DEPTH = 50
 MAX_PARTS = 5_000
 MAX_FALSE_DELIMITERS = 100_000  # lines that only start like a boundary; each costs a Python step
+MAX_DECODED_MESSAGE_BYTES = 8 * 1024 * 1024  # of all attached messages; each level is a copy
+MIN_DECODED_MESSAGE_BYTES = 64 * 1024
+PROBED_BYTES = 1024 * 1024
+MAX_ALL_FIELDS = 100_000
+MIN_FIELDS = 20  # of each part, however many came before
 TOO_LARGE = "message is larger than the limit of 64 MiB"
 
 _DELIMITER_END = re.compile(rb"(--)?[ \t]*+(?:\n|\Z)")
+_RETURNS = re.compile(rb"\r(?<!\r\r)\r*+\n")
 _MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+")
+_LABEL_END = re.compile(r"[\s(]")
 _MESSAGE_TYPES = ("message/rfc822", "message/global")
 
 
@@ -35,7 +42,7 @@ class Part:
 
     @property
     def charset(self) -> str:
-        return re.split(r"[\s(]", self.parameters.get("charset", b"").decode("latin-1"))[0]
+        return _LABEL_END.split(self.parameters.get("charset", b"").decode("latin-1"), 1)[0]
 
     @property
     def is_message(self) -> bool:
@@ -44,15 +51,17 @@ class Part:
 
 def normalise_line_ends(raw: bytes) -> bytes:
     """LF line ends, and a bare CR as the space that Postfix makes of it."""
-    raw = raw.replace(b"\r\n", b"\n")
-    if b"\r" in raw:
-        raw = re.sub(rb"(?<!\r)\r++\n", b"\n", raw).replace(b"\r", b" ")
+    if b"\r" in raw and b"\r" in (raw := raw.replace(b"\r\n", b"\n")):
+        raw = _RETURNS.sub(b"\n", raw) if b"\r\n" in raw else raw
+        raw = raw.replace(b"\r", b" ")
     return raw
 
 
 def parse_tree(raw: bytes) -> tuple[Part, set[Defect]]:
     if len(raw) > MAX_MESSAGE_BYTES:
         raise LimitError(TOO_LARGE)
+    if len(raw) > 2 * PROBED_BYTES:  # each level searches all that it holds, so look ahead
+        parse_tree(raw[:PROBED_BYTES])
     raw = normalise_line_ends(raw)
     parser = _Parser()
     return parser.part(raw, 0, len(raw), 1, "text/plain"), parser.defects
@@ -63,11 +72,15 @@ class _Parser:
         self.defects: set[Defect] = set()
         self._parts = 0
         self._false_delimiters = 0
+        self._fields_left = MAX_ALL_FIELDS
+        self._decoded_bytes_left = MAX_DECODED_MESSAGE_BYTES
 
     def part(self, raw: bytes, start: int, end: int, depth: int, default_type: str) -> Part:
         if depth > MAX_DEPTH:
             raise LimitError(f"message nests deeper than the limit of {MAX_DEPTH} MIME levels")
-        fields, start, separated = split_headers(raw, start, end)
+        most = max(MIN_FIELDS, min(MAX_FIELDS, self._fields_left))
+        fields, start, separated = split_headers(raw, start, end, most)
+        self._fields_left -= len(fields)
         if not separated:
             self.defects.add(Defect.HEADERS_UNTERMINATED)
         part = self._describe(fields, default_type)
@@ -83,6 +96,12 @@ class _Parser:
             part.content_type = "text/plain"
         elif part.is_message:
             if part.transfer_encoding in ("base64", "quoted-printable"):
+                if end - start > (
+                    allowed := max(self._decoded_bytes_left, MIN_DECODED_MESSAGE_BYTES)
+                ):
+                    self.defects.add(Defect.TRUNCATED)
+                    end = start + allowed
+                self._decoded_bytes_left -= end - start
                 raw = normalise_line_ends(
                     decode_transfer(raw[start:end], part.transfer_encoding)[0]
                 )

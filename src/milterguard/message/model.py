@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from milterguard.message.encodings import decode_transfer
 
@@ -38,8 +39,7 @@ class Address:
         return self.address.partition("@")[0]
 
 
-@dataclass(frozen=True, slots=True)
-class Link:
+class Link(NamedTuple):
     url: str
     shown: str = ""
     hidden: bool = False

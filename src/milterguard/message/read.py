@@ -20,6 +20,7 @@ MAX_PART_BYTES = 1024 * 1024  # of one text part
 MAX_TEXT_BYTES = 4 * MAX_PART_BYTES  # of all together
 MIN_PART_BYTES = 4_096  # always read, so that earlier parts cannot crowd a later one out
 MIN_PART_TAGS = 50
+MIN_PART_LINKS = 5
 
 _SINGLE_FIELDS = ("from", "subject", "content-type")
 _REPORTS = frozenset(
@@ -43,11 +44,13 @@ class _Content:
     asks_password: bool = False
     split_words: int = 0
 
-    def add_text(self, text: str) -> None:
-        self.split_words += count_split_words(text)
-        text = drop_invisible(text)
-        known = {link.shown for link in self.links[-MAX_LINKS:]}
-        self.links += [link for link in links_in_text(text) if link.shown not in known]
+    def add_text(self, text: str, most_links: int = MAX_LINKS) -> None:
+        written, text = text, drop_invisible(text)
+        if len(text) < len(written):
+            self.split_words += count_split_words(written)
+        if found := links_in_text(text, most_links):
+            known = {link.shown for link in self.links[-MAX_LINKS:]}
+            self.links += [link for link in found if link.shown not in known]
         if text := text.strip():
             self.texts.append(text)
 
@@ -81,6 +84,7 @@ class _Assembler:
         self._defects = defects
         self._bytes_left = MAX_TEXT_BYTES
         self._tags_left = 2 * MAX_TAGS
+        self._links_left = 10 * MAX_LINKS
 
     def message(self, root: Part) -> tuple[Message, _Content]:
         content = self._content(root)
@@ -117,7 +121,7 @@ class _Assembler:
         content = _Content()
         if part.is_message:
             attached, inner = self.message(part.children[0])
-            content.add_text(attached.subject)
+            content.add_text(attached.subject, MIN_PART_LINKS)
             content.add(replace(inner, messages=[attached]))
             if part.filename:
                 name = decode_words(part.filename)
@@ -160,14 +164,16 @@ class _Assembler:
         self._bytes_left -= min(len(data), allowed)
         text = decode_charset(data[:allowed], part.charset).replace("\r\n", "\n")
         if part.content_type == "text/html":
-            page = read_html(text, max(MIN_PART_TAGS, min(MAX_TAGS, self._tags_left)))
-            self._tags_left -= min(text.count("<"), MAX_TAGS)
-            if page.flattened:
+            max_tags = max(MIN_PART_TAGS, min(MAX_TAGS, self._tags_left))
+            page = read_html(text, max_tags)
+            self._tags_left -= min(page.tags, MAX_TAGS)
+            if page.tags > max_tags:
                 self._defects.add(Defect.HTML_TOO_COMPLEX)
             content.hidden, content.links, content.is_html = [page.hidden_text], page.links, True
             content.images, content.asks_password = page.images, page.asks_password
             text = page.text
-        content.add_text(text)
+        content.add_text(text, MAX_LINKS if self._links_left > 0 else MIN_PART_LINKS)
+        self._links_left -= len(content.links)
 
     def _attach(self, part: Part, content: _Content) -> None:
         name = decode_words(part.filename)

@@ -4,8 +4,8 @@ It knows tag, class, id and descendant selectors. A general engine can be made t
 """
 
 import re
-from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -14,12 +14,16 @@ from milterguard.message.css import COMMENT, MAX_STYLE_CHARS
 MAX_SELECTORS = 2_000
 MAX_RULES_A_NAME = 8  # the last ones, which would win
 MAX_CLASSES = 8  # of one element
+MAX_ANCESTRY = 200  # each new name copies the set
+MAX_CACHED_CHARS = 20_000
 
 _RELEVANT = re.compile(r"display|visibility|opacity|font|color|background|overflow|clip|-\d{3}")
 _EVERY_SCREEN = re.compile(r"@media\s+(?:only\s+)?(?:all|screen)")
 _PLAIN_SELECTOR = re.compile(r"[\w\s.#>*-]{1,200}")
 _NAME = re.compile(r"[.#]?[\w-]+")
-_BLOCK = re.compile(r"([^{}]*+)([{}]|\Z)")
+
+# Of the names that rules ask of an ancestor, those that an element or its ancestors have.
+Ancestry = frozenset[str]
 
 
 class _Rule(NamedTuple):
@@ -38,55 +42,60 @@ def _rules(sheet: str) -> Iterator[tuple[str, str]]:
     sheet = COMMENT.sub("", sheet.lower()).replace("<!--", "").replace("-->", "")
     open_blocks: list[str] = []
     conditional = 0
-    for block in islice(_BLOCK.finditer(sheet), 10 * MAX_SELECTORS):
-        text, brace = block.groups()
-        if brace == "{":
-            open_blocks.append(text.rpartition(";")[2].strip())
+    for piece in sheet.replace("{", "{}").split("}", 10 * MAX_SELECTORS)[: 10 * MAX_SELECTORS]:
+        if piece.endswith("{"):
+            open_blocks.append(piece[:-1].rpartition(";")[2].strip())
             conditional += _is_conditional(open_blocks[-1])
         elif open_blocks:
             prelude = open_blocks.pop()
             conditional -= _is_conditional(prelude)
-            if not conditional and _RELEVANT.search(text):
+            if not conditional and _RELEVANT.search(piece):
                 for selector in filter(_PLAIN_SELECTOR.fullmatch, prelude.split(",")):
-                    yield selector, text[:MAX_STYLE_CHARS]
+                    yield selector, piece[:MAX_STYLE_CHARS]
 
 
 class Stylesheet:
     def __init__(self, sheet: str) -> None:
         self._by_name: dict[str, list[_Rule]] = {}
+        self._asked_above: set[str] = set()
         for order, (selector, declarations) in enumerate(islice(_rules(sheet), MAX_SELECTORS)):
             above, _, subject = " ".join(selector.replace(">", " ").split()).rpartition(" ")
             own = _NAME.findall(subject) or ["*"]
             rank = (selector.count("#"), selector.count("."), order)
             rule = _Rule(rank, frozenset(own), frozenset(_NAME.findall(above)), declarations)
             self._by_name.setdefault(own[-1], []).append(rule)
-        self._open: list[list[str]] = []
-        self._open_names: Counter[str] = Counter()
+            self._asked_above |= rule.above
 
     def __bool__(self) -> bool:
         return bool(self._by_name)
 
-    def enter(self, tag: str, attributes: dict[str, str | None]) -> str:
-        """The element's declarations, the more specific last. Pair each call with `leave`."""
+    def match(
+        self, tag: str, classes: str | None, identifier: str | None, ancestry: Ancestry
+    ) -> tuple[str, Ancestry]:
+        """The element's declarations, the more specific last, and its children's ancestry."""
         names = [tag, "*"]
-        if classes := attributes.get("class"):
+        if classes:
             names += [f".{name}" for name in classes.lower().split()[:MAX_CLASSES]]
-        if identifier := attributes.get("id"):
+        if identifier:
             names.append(f"#{identifier.lower()}")
         matched = [
             rule
             for name in names
             if name in self._by_name
             for rule in self._by_name[name][-MAX_RULES_A_NAME:]
-            if rule.own.issubset(names) and all(map(self._open_names.get, rule.above))
+            if rule.above <= ancestry and rule.own.issubset(names)
         ]
-        self._open.append(names)
-        for name in names:
-            self._open_names[name] += 1
+        if asked := self._asked_above.intersection(names) - ancestry:
+            ancestry = ancestry | asked if len(ancestry) < MAX_ANCESTRY else ancestry
         if not matched:
-            return ""
-        return ";".join(rule.declarations for rule in sorted(matched))[-MAX_STYLE_CHARS:]
+            return "", ancestry
+        declared = ";".join([rule.declarations for rule in sorted(matched)])
+        return declared[-MAX_STYLE_CHARS:], ancestry
 
-    def leave(self) -> None:
-        for name in self._open.pop():
-            self._open_names[name] -= 1
+
+_cached_sheet = lru_cache(maxsize=64)(Stylesheet)
+
+
+def sheet_of(text: str) -> Stylesheet | None:
+    """A sender's template repeats, so short sheets are kept. None if no rule matters."""
+    return (_cached_sheet if len(text) <= MAX_CACHED_CHARS else Stylesheet)(text) or None

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from milterguard.features.tokens import (
     pair_hashes,
     words_of,
 )
-from milterguard.features.view import View, heading, prose_of
+from milterguard.features.view import View, prose_of
 from milterguard.models.stack import Stack
 
 Floats = NDArray[np.float64]
@@ -46,11 +46,14 @@ class TextModel:
         """The mean over the windows, each held near the worst of those before it."""
         rows = self._table.take(tokens.columns, axis=0)
         windows = tokens.windows.astype(np.intp)
-        sums = np.bincount(windows, rows[:, 0], WINDOWS).cumsum()
-        squares = np.bincount(windows, rows[:, 1], WINDOWS).cumsum()
-        prefixes = sums / np.sqrt(squares + BREVITY)
-        held = np.maximum(prefixes, np.maximum.accumulate(prefixes) - MAX_RELIEF)
-        return float(held.sum()) / WINDOWS + self.bias
+        sums = accumulate(np.bincount(windows, rows[:, 0], WINDOWS).tolist())
+        squares = accumulate(np.bincount(windows, rows[:, 1], WINDOWS).tolist())
+        held, worst = 0.0, -math.inf
+        for total, square in zip(sums, squares, strict=True):
+            prefix = total / math.sqrt(square + BREVITY)
+            worst = max(worst, prefix)
+            held += max(prefix, worst - MAX_RELIEF)
+        return held / WINDOWS + self.bias
 
     def pull(self, columns: NDArray[np.uint32]) -> NDArray[np.float32]:
         return self._table[:, 0].take(columns)
@@ -104,7 +107,7 @@ class Layer1:
         return sorted(weighed.items(), key=lambda item: -item[1])
 
     def _pulls(self, view: View) -> dict[str, float]:
-        words = words_of(f"{heading(view)} {view.opening}")
+        words = words_of(f"{view.heading} {view.opening}")
         hashes = hash_words(words)
         phrases = words + [f"{a} {b}" for a, b in pairwise(words)]
         columns = column_of(np.concatenate((hashes, pair_hashes(hashes))))

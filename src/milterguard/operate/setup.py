@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from milterguard.config import Settings, SocketAddress
-from milterguard.config.loading import SYSTEM_FILE
+from milterguard.config.settings import SYSTEM_FILE
 from milterguard.errors import ConfigError
 from milterguard.mta import SENDMAIL_CONFIG, Mta, postfix_config
 from milterguard.mta.postfix import Postfix

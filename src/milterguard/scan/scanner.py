@@ -23,7 +23,7 @@ from milterguard.pool.unix import UnixPool
 GTUBE_SCORE = 1000.0
 PATIENT_MS = 120_000
 
-_FIRST_MESSAGE = b"From: a@example.org\nContent-Type: text/html\n\n<p>a"
+_FIRST_MESSAGE = "From: a@example.org\nContent-Type: text/html\n\n<p>p\u0430y".encode()
 
 
 class Measured(NamedTuple):

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 from milterguard.attachments.findings import Opened
 from milterguard.features import lures
-from milterguard.features.domains import describe_host
+from milterguard.features.domains import describe_host, host_of
 from milterguard.features.extract import Features, features_of
-from milterguard.features.view import View, encoder_text, heading, with_attachments
-from milterguard.message.links import split_url
+from milterguard.features.view import View, encoder_text, with_attachments
 from milterguard.models.layer1 import Layer1, Parts
 
 MAX_LURE_CHARS = 1_200  # a longer document has something to say besides its link
@@ -43,7 +42,7 @@ def read_closely(view: View, opened: Sequence[Opened], server_ids: Collection[st
 
 def _foreign_sites(view: View, urls: Sequence[str]) -> set[str]:
     sender = describe_host(view.sender.host)
-    hosts = [describe_host(split_url(url)[1]) for url in urls]
+    hosts = map(host_of, urls)
     # Unlike a newsletter's links, a lure's must match the sender's domain exactly to be excused.
     return {
         host.domain
@@ -53,7 +52,7 @@ def _foreign_sites(view: View, urls: Sequence[str]) -> set[str]:
 
 
 def _note_lures(view: View, file: Opened) -> None:
-    said = f"{heading(view)} {view.opening} {file.text[:MAX_LURE_CHARS]}"
+    said = f"{view.heading} {view.opening} {file.text[:MAX_LURE_CHARS]}"
     is_brief = len(file.text) <= MAX_LURE_CHARS and not file.true_type.startswith("text/x-")
     if _foreign_sites(view, file.qr_links):
         file.note("qr-lure", lures.is_lure(said))
