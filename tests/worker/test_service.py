@@ -1,13 +1,19 @@
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
+import transformers
 
 from milterguard.config import Layer2, Settings
 from milterguard.errors import ModelError
 from milterguard.pool.protocol import Fallback, Request
 from milterguard.scan import Scanner
+from milterguard.worker import int8
+from milterguard.worker.batcher import Batcher
 from milterguard.worker.encoder import Encoder
 from milterguard.worker.service import encoder_for
 from tests.support.files import lures, pdf, qr_image, saved
@@ -74,3 +80,27 @@ def test_other_encoder_is_refused(starter):
     head = replace(starter.head, probe=np.roll(starter.head.probe, 1))
     with pytest.raises(ModelError, match="is not the"):
         encoder_for(head, Layer2())
+
+
+def test_repeated_text_is_encoded_once():
+    encoded = []
+
+    def encode(texts):
+        encoded.extend(texts)
+        return np.array([[len(text)] for text in texts])
+
+    with closing(Batcher(encode, 8)) as batcher:
+        vectors = [batcher.vector(text, time.monotonic() + 60) for text in ("a", "bb", "a")]
+    assert (np.concatenate(vectors).tolist(), encoded) == ([1, 2, 1], ["a", "bb"])
+
+
+@pytest.mark.parametrize("kind", ["bert", "distilbert", "roberta", "xlm-roberta"])
+def test_int8_layers_follow_each_architecture(kind):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4, "vocab_size": 99}
+    config = transformers.AutoConfig.for_model(kind, initializer_range=0.1, **sizes)
+    model, ids = transformers.AutoModel.from_config(config).eval(), torch.randint(5, 99, (2, 12))
+    mask = (torch.arange(12) < torch.tensor([[12], [7]])).long()
+    with torch.inference_mode():
+        exact, quick = (one(ids, mask)[0][mask.bool()] for one in (model, int8.Int8Model(model)))
+    assert int8.is_supported(config) and torch.cosine_similarity(exact, quick).min() > 0.98

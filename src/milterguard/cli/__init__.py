@@ -14,7 +14,7 @@ EXIT_PROBLEM = 2
 
 _EXTRA_OF_MODULE = dict.fromkeys(
     "sklearn scipy statsmodels xgboost lightgbm simplemma matplotlib jinja2".split(), "train"
-) | dict.fromkeys(("torch", "transformers", "nats"), "worker")
+) | dict.fromkeys(("torch", "transformers", "nats", "onnx", "onnxruntime"), "worker")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,6 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments.command in ("serve", "scan", "replay"):
         # Thread pools only slow arrays this small, and a supervisor must fork without threads.
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # idle threads would spin on a busy host
     try:
         status: int = import_module(f"milterguard.cli.{arguments.command}").run(arguments)
         sys.stdout.flush()

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def worker_is_installed() -> bool:
-    return all(find_spec(name) for name in ("torch", "transformers", "pypdfium2"))
+    return all(find_spec(name) for name in ("torch", "transformers", "onnxruntime", "pypdfium2"))
 
 
 def training_encoder(

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from milterguard.models.head import Vectors
 
+MAX_RECENT = 4_096
+
 
 class _Job(NamedTuple):
     text: str
@@ -21,12 +23,15 @@ class Batcher:
 
     def __init__(self, encode: Callable[[Sequence[str]], Vectors], max_texts: int) -> None:
         self._encode, self._max_texts = encode, max_texts
+        self._recent: dict[str, Vectors] = {}  # a campaign's copies mostly open alike
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
     def vector(self, text: str, deadline: float) -> Vectors:
         """Raises TimeoutError at the deadline."""
+        if (known := self._recent.get(text)) is not None and time.monotonic() < deadline:
+            return known
         job = _Job(text, deadline, Future())
         self._jobs.put(job)
         return job.vector.result(max(0, deadline - time.monotonic()))
@@ -47,10 +52,13 @@ class Batcher:
 
     def _answer(self, jobs: list[_Job]) -> None:
         try:
-            vectors = self._encode([job.text for job in jobs])
+            if texts := list({job.text for job in jobs} - self._recent.keys()):
+                self._recent.update(zip(texts, self._encode(texts), strict=True))
         except Exception as error:  # raised again in each waiting request
             for job in jobs:
                 job.vector.set_exception(error)
         else:
-            for job, vector in zip(jobs, vectors, strict=True):
-                job.vector.set_result(vector)
+            for job in jobs:
+                job.vector.set_result(self._recent[job.text])
+            while len(self._recent) > MAX_RECENT:
+                del self._recent[next(iter(self._recent))]

@@ -9,41 +9,13 @@ import transformers
 
 from milterguard.errors import ModelError
 from milterguard.models.head import Reader, Vectors
+from milterguard.worker import int8
 from milterguard.worker.heads import build_head, structure_of
 
 MAX_TOKENS = 128
-BATCH_SIZE = {"cpu": 8, "cuda": 128}
+BATCH_SIZE = {"cpu": 4, "cuda": 128}  # for each thread, and for the GPU
 PROBE = "Your parcel is waiting. Ihre Rechnung liegt bereit. Confirmez votre compte."
 MIN_PROBE_COSINE = 0.98  # runtimes of one encoder agree far better, different encoders far worse
-
-
-class _Int8Linear(torch.nn.Module):
-    """Scales each token by itself, so a message's vector does not depend on its batch.
-
-    torch's own dynamic quantisation shares one scale across the batch, and drifts from the float
-    vectors far enough to move thresholds.
-    """
-
-    def __init__(self, linear: torch.nn.Linear) -> None:
-        super().__init__()
-        weight = linear.weight.detach()
-        self._scales = weight.abs().amax(1).clamp_min(1e-8) / 127
-        self._weights = (weight / self._scales[:, None]).round().to(torch.int8).t()
-        self._bias = torch.zeros(len(weight)) if linear.bias is None else linear.bias.detach()
-
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        rows = inputs.reshape(-1, inputs.shape[-1])
-        scales = rows.abs().amax(1, keepdim=True).clamp_min_(1e-8).div_(127)
-        sums = torch._int_mm((rows / scales).round_().to(torch.int8), self._weights)
-        outputs = torch.addcmul(self._bias, sums.float().mul_(scales), self._scales)
-        return outputs.view(*inputs.shape[:-1], -1)
-
-
-def _quantise(model: torch.nn.Module) -> None:
-    for parent in list(model.modules()):
-        for name, child in parent.named_children():
-            if isinstance(child, torch.nn.Linear):
-                setattr(parent, name, _Int8Linear(child))
 
 
 def _load(name: str) -> tuple[Any, Any]:
@@ -77,7 +49,7 @@ def _choose_runtime(device: str, precision: str) -> tuple[str, str]:
     if device == "auto":
         device = "cuda" if precision != "int8" and torch.cuda.is_available() else "cpu"
     if precision == "auto":
-        # Without these instructions torch multiplies int8 in a slow reference loop.
+        # Without these instructions int8 sums can overflow, and the vectors drift.
         has_vnni = torch.cpu.get_capabilities().get("avx512_vnni", False)
         precision = "float16" if device == "cuda" else "int8" if has_vnni else "float32"
     if (device, precision) == ("cuda", "int8"):
@@ -95,7 +67,9 @@ class Encoder:
     ) -> None:
         self.name = name
         self.device, self.precision = _choose_runtime(device, precision)
-        self.batch_size = BATCH_SIZE[self.device]
+        self.batch_size = BATCH_SIZE[self.device] * (
+            torch.get_num_threads() if self.device == "cpu" else 1
+        )
         self._tokenizer, model = _load(name)
         dtype = torch.float16 if self.precision == "float16" else torch.float32
         self.model = model.eval().to(self.device, dtype)
@@ -105,8 +79,10 @@ class Encoder:
         self.probe: Vectors = self.encode([PROBE])[0]
         if reader:
             self._fit_with(reader)
-        if self.precision == "int8":
-            _quantise(self.model)
+        if self.precision == "int8" and int8.is_supported(model.config):
+            self.model = int8.Int8Model(model)
+        elif self.precision == "int8":
+            self.precision = "float32"
 
     def _fit_with(self, reader: Reader) -> None:
         head = build_head(reader.kind, self.width, reader.filters)
