@@ -1,4 +1,5 @@
-"""Compares the second layer's runtimes on the mail that it would judge.
+"""Compares the second layer's runtimes on the mail that it would judge: their verdicts, and the
+encoder's throughput on one core or one GPU by batch size.
 
 python benchmarks/runtimes.py MODEL LABELLED_DIR
 """
@@ -13,30 +14,50 @@ import torch
 from milterguard.cli.wiring import open_scanner
 from milterguard.config import Layer2, Settings
 from milterguard.corpus import labelled_mail
+from milterguard.features.view import encoder_text, view_of
+from milterguard.message import read_message
+from milterguard.models.bundle import Bundle
 from milterguard.models.store import load_bundle
+from milterguard.worker.encoder import Encoder
 
 RUNTIMES = [("cpu", "float32"), ("cpu", "int8")] + [("cuda", "float16")] * torch.cuda.is_available()
+BATCH_SIZES = {"cpu": (1, 4, 16, 64), "cuda": (1, 16, 64, 256)}
+TIMED_TEXTS = 256
 
 
-def main(model: Path, folder: Path) -> None:
-    mail, bundle = list(labelled_mail([folder], {}, [])), load_bundle(model)
+def compare_verdicts(bundle: Bundle, raws: list[bytes]) -> list[bytes]:
+    """Returns the mail that reached the second layer."""
     reference = None
     for device, precision in RUNTIMES:
         settings = Settings(layer2=Layer2(device=device, precision=precision))
         with open_scanner(bundle, settings, "local") as scanner:
-            if reference is None:
-                mail = [one for one in mail if scanner.scan(one.raw).layer == 2]
-            started = time.perf_counter()
-            scores = np.array([scanner.scan(one.raw).score for one in mail])
-            each_ms = 1000 * (time.perf_counter() - started) / len(mail)
+            judged = [(raw, one) for raw in raws if (one := scanner.scan(raw)).layer == 2]
+        raws, scores = [raw for raw, _ in judged], np.array([one.score for _, one in judged])
         reference = scores if reference is None else reference
-        is_ham = np.array([one.label == "ham" for one in mail])
         print(
-            f"{device} {precision}: {len(mail)} messages at {each_ms:.0f} ms; "
-            f"ham tagged {(scores[is_ham] >= 5).sum()}, junk {(scores[~is_ham] >= 5).sum()}; "
-            f"against float32: verdicts changed {((scores >= 5) != (reference >= 5)).sum()}, "
-            f"largest change of score {np.abs(scores - reference).max():.3f}"
+            f"{device} {precision}: against float32, {((scores >= 5) != (reference >= 5)).sum()} "
+            f"of {len(raws)} verdicts change, no score by over {abs(scores - reference).max():.2f}"
         )
+    return raws
+
+
+def main(model: Path, folder: Path) -> None:
+    torch.set_num_threads(1)
+    bundle = load_bundle(model)
+    raws = compare_verdicts(bundle, [one.raw for one in labelled_mail([folder], {}, [])])
+    spread = raws[:: max(1, len(raws) // TIMED_TEXTS)][:TIMED_TEXTS]
+    texts = [encoder_text(view_of(read_message(raw))) for raw in spread]
+    for device, precision in RUNTIMES:
+        encoder, paces = Encoder(bundle.head.encoder, device, precision), []
+        for encoder.batch_size in BATCH_SIZES[device]:
+            encoder.encode(texts[: encoder.batch_size])
+            started = time.perf_counter()
+            for first in range(0, len(texts), encoder.batch_size):
+                encoder.encode(texts[first : first + encoder.batch_size])
+            paces.append(
+                f"{len(texts) / (time.perf_counter() - started):.1f} by {encoder.batch_size}"
+            )
+        print(f"{device} {precision}, messages a second:", ", ".join(paces))
 
 
 if __name__ == "__main__":
