@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from milterguard.evaluate.importance import view_in
+from milterguard.evaluate.importance import view_in, weighed_words
 from milterguard.evaluate.trials import Outcome
 from milterguard.models.stack import words_in
 from milterguard.policy.rates import describe_rate, wilson_interval
@@ -86,7 +86,7 @@ def worst_mistakes(outcome: Outcome, junk: bool) -> Iterator[dict[str, Any]]:
     wrong.sort(key=lambda item: item[1].verdict.score, reverse=not junk)
     for trial, one in wrong[:MISTAKES]:
         view, layer1 = view_in(trial, one.example), trial.bundle.layer1
-        words = layer1.weighed_words(view)
+        words = weighed_words(trial, view)
         signals = layer1.weighed_signals(one.example.features.signals)
         yield {
             "place": one.example.place,

@@ -71,7 +71,7 @@ def score_chart(outcome: Outcome) -> str:
     axes = _axes("Score", "Messages")
     edges = np.histogram_bin_edges(outcome.scores, 40).tolist()
     for name, side in (("ham", ~outcome.is_junk), ("junk", outcome.is_junk)):
-        axes.hist(outcome.scores[side], edges, alpha=0.6, log=True, label=name)
+        axes.hist(outcome.scores[side], edges, alpha=0.6, log=len(side) > 500, label=name)
     axes.yaxis.set_major_formatter("{x:,.0f}")
     axes.yaxis.set_minor_formatter("")
     _mark(axes, TAG_SCORE, "tagged from here")

@@ -24,6 +24,12 @@ def view_in(trial: Trial, example: Example) -> View:
     return view_of(read_message(trial.test.raw(example.span)))
 
 
+def weighed_words(trial: Trial, view: View) -> Weighed:
+    """Without punctuation, which the model weighs too but which tells a reader nothing."""
+    weighed = trial.bundle.layer1.weighed_words(view)
+    return [(word, pull) for word, pull in weighed if word.replace(" ", "").isalnum()]
+
+
 def _sample(trial: Trial) -> list[Example]:
     return trial.test.examples[:MAX_MESSAGES]  # a dataset is in random order
 
@@ -83,7 +89,7 @@ def word_importance(trial: Trial) -> tuple[Weighed, Weighed]:
     """The words that pull hardest to junk and to ham, as shares of the strongest pull."""
     pulls: Counter[str] = Counter()
     for example in trial.test.examples[:MAX_WORDED_MESSAGES]:
-        pulls.update(dict(trial.bundle.layer1.weighed_words(view_in(trial, example))))
+        pulls.update(dict(weighed_words(trial, view_in(trial, example))))
     strongest = max(map(abs, pulls.values()), default=0) or 1
     ranked = [(word, pull / strongest) for word, pull in pulls.most_common()]
     return (

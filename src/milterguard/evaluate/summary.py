@@ -116,17 +116,12 @@ def warnings_of(splits: Sequence[Split], outcomes: Sequence[Outcome]) -> Iterato
 
 def conclusion_of(figures: Figures, distinct_ham: int, budgets: Budgets) -> str:
     low, high = wilson_interval(round(figures["false_positives"] * distinct_ham), distinct_ham)
-    if low > budgets.tag:
-        relation = "which breaks"
-    elif high <= budgets.tag:
-        relation = "which keeps"
-    else:
-        side = "within" if figures["false_positives"] <= budgets.tag else "over"
-        relation = f"which is {side}, but on too little distinct ham to be sure of,"
+    side = "within" if figures["false_positives"] <= budgets.tag else "over"
+    doubt = ", though on too little ham to be sure" if low <= budgets.tag < high else ""
     return (
         f"{figures['name']} catches {figures['caught']:.1%} of the junk and tags or holds "
-        f"{figures['false_positives']:.2%} of the good mail, {relation} the budget of "
-        f"{100 * budgets.tag:g}%."
+        f"{figures['false_positives']:.2%} of the good mail, which is {side} the budget of "
+        f"{100 * budgets.tag:g}%{doubt}."
     )
 
 
