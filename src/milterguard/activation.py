@@ -18,6 +18,8 @@ def passed_socket() -> socket.socket | None:
     listener = socket.socket(fileno=FIRST_PASSED_DESCRIPTOR)
     listener.set_inheritable(False)
     listener.setblocking(True)
+    if listener.family != socket.AF_UNIX:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
 

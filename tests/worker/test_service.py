@@ -1,8 +1,12 @@
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
+import huggingface_hub
 import numpy as np
 import pytest
 import torch
@@ -104,3 +108,15 @@ def test_int8_layers_follow_each_architecture(kind):
     with torch.inference_mode():
         exact, quick = (one(ids, mask)[0][mask.bool()] for one in (model, int8.Int8Model(model)))
     assert int8.is_supported(config) and torch.cosine_similarity(exact, quick).min() > 0.98
+
+
+def test_encoder_starts_no_telemetry(starter, service, tmp_path):
+    """ONNX Runtime's begins by storing a device id under the home folder."""
+    environment = {"HOME": str(tmp_path), "HF_HUB_CACHE": huggingface_hub.constants.HF_HUB_CACHE}
+    program = "import sys; from milterguard.worker.encoder import Encoder; Encoder(*sys.argv[1:])"
+    subprocess.run(
+        [sys.executable, "-c", program, starter.head.encoder, "cpu", "int8"],
+        env=environment,
+        check=True,
+    )
+    assert list(filter(Path.is_file, tmp_path.rglob("*"))) == []

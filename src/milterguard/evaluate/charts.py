@@ -72,6 +72,8 @@ def score_chart(outcome: Outcome) -> str:
     edges = np.histogram_bin_edges(outcome.scores, 40).tolist()
     for name, side in (("ham", ~outcome.is_junk), ("junk", outcome.is_junk)):
         axes.hist(outcome.scores[side], edges, alpha=0.6, log=len(side) > 500, label=name)
+    if axes.get_yscale() == "linear":
+        axes.locator_params("y", integer=True)
     axes.yaxis.set_major_formatter("{x:,.0f}")
     axes.yaxis.set_minor_formatter("")
     _mark(axes, TAG_SCORE, "tagged from here")
@@ -93,5 +95,6 @@ def escalation_chart(steps: Sequence[Step]) -> str:
     axes.plot(costs, [step.false_positives for step in steps], "o-", label="ham tagged or held")
     axes.plot(costs, [step.missed for step in steps], "o-", label="junk missed")
     axes.set_ylim(bottom=0)
+    axes.locator_params("y", integer=True)
     _mark(axes, next(step.cpu_ms for step in steps if step.in_force), "in force")
     return _url(axes)

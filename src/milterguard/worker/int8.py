@@ -82,7 +82,6 @@ def _session(model: Any) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # a core for each text wastes less than all cores for one
     options.enable_mem_pattern = False  # it would keep a plan for every length
-    onnxruntime.disable_telemetry_events()
     return onnxruntime.InferenceSession(
         built.SerializeToString(), options, ["CPUExecutionProvider"]
     )
