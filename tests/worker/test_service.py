@@ -106,7 +106,9 @@ def test_int8_layers_follow_each_architecture(kind):
     model, ids = transformers.AutoModel.from_config(config).eval(), torch.randint(5, 99, (2, 12))
     mask = (torch.arange(12) < torch.tensor([[12], [7]])).long()
     with torch.inference_mode():
-        exact, quick = (one(ids, mask)[0][mask.bool()] for one in (model, int8.Int8Model(model)))
+        exact, quick = (
+            one(ids, mask)[0][mask.bool()] for one in (model, int8.Int8Model(model, [5, 6, 7]))
+        )
     assert int8.is_supported(config) and torch.cosine_similarity(exact, quick).min() > 0.98
 
 

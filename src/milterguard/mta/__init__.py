@@ -5,6 +5,7 @@ from pathlib import Path
 
 from milterguard.errors import MtaError
 from milterguard.mta.postfix import Postfix
+from milterguard.mta.programs import which
 from milterguard.mta.sendmail import Sendmail
 
 Mta = Postfix | Sendmail
@@ -21,7 +22,7 @@ def find_mta(config: Path | None, kind: str | None = None) -> Mta:
     for place in [config] if config else [postfix_config(), SENDMAIL_CONFIG]:
         folder = place.parent if place.name == "main.cf" else place
         if (folder / "main.cf").is_file():
-            if kind != "sendmail":
+            if kind != "sendmail" and (config or which("postconf")):  # a removed one leaves main.cf
                 return Postfix(folder)
         elif place.is_file() and kind != "postfix":
             return Sendmail(place)

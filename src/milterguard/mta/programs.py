@@ -14,9 +14,14 @@ TIMEOUT_S = 120
 QUEUE_ID = re.compile(r"[A-Za-z0-9]{5,40}")
 
 
+def which(name: str) -> str | None:
+    return shutil.which(
+        name, path=f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/usr/local/sbin"
+    )
+
+
 def find_program(*names: str) -> str:
-    path = f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/usr/local/sbin"
-    if found := next(filter(None, (shutil.which(name, path=path) for name in names)), None):
+    if found := next(filter(None, map(which, names)), None):
         return found
     raise MtaError(f"the program {names[-1]} is not on the PATH")
 

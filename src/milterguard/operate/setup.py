@@ -66,7 +66,8 @@ def socket_for(mta: Mta, settings: Settings, with_systemd: bool) -> SocketAddres
 
 def _settings_steps(file: Path, settings: Settings, address: SocketAddress) -> Iterator[Step]:
     if not file.exists():
-        lines = _write(file, f"state_dir: {STATE_DIR}", f"socket: {address}")
+        named = [f"mta_config: {settings.mta_config.absolute()}"] if settings.mta_config else []
+        lines = _write(file, f"state_dir: {STATE_DIR}", f"socket: {address}", *named)
         yield Step("Write the settings", [_line("mkdir", "-p", file.parent), lines])
     elif not settings.socket:
         remove = _line("sed", "-i", "/^socket:/d", file)

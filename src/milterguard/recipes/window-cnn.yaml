@@ -8,7 +8,7 @@ members:            # decides only when no worker answers
 stack: {holdout: 10%}
 encoder:
   name: sentence-transformers/all-MiniLM-L6-v2
-  tokens: 384
+  tokens: 256
   head: window
   filters: 128
   sample: 10000

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from milterguard.config import Layer2
 from milterguard.config.recipe import Neural
@@ -71,8 +72,14 @@ def _descend(
     fitted, given = balanced(fitted, dataset.is_junk, balance)
     weights = torch.tensor(np.ones(len(fitted)) if given is None else given, dtype=torch.float32)
 
-    def losses(rows: Indices) -> Tensor:
-        logits = network["head"](*states(rows), structure[rows])
+    # A head's weights jump about from step to step; their running mean generalises better.
+    decay = 0.0 if options.fine_tune else 1 - min(1, BATCH_SIZE / len(fitted))
+    steady = AveragedModel(
+        network["head"], multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True
+    )
+
+    def losses(head: nn.Module, rows: Indices) -> Tensor:
+        logits = head(*states(rows), structure[rows])
         return nn.functional.cross_entropy(logits, labels[rows], reduction="none")
 
     tuned = [parameter for parameter in network.parameters() if parameter.requires_grad]
@@ -89,14 +96,20 @@ def _descend(
         network.train()
         for batch in track(_batches(fitted, lengths, chance), f"Epoch {epoch + 1}"):
             optimiser.zero_grad()
-            torch.autograd.backward((losses(fitted[batch]) * weights[batch].to(device)).mean())
+            weighed = losses(network["head"], fitted[batch]) * weights[batch].to(device)
+            torch.autograd.backward(weighed.mean())
             optimiser.step()
             schedule.step()
+            steady.update_parameters(network["head"])
         network.eval()
+        steady.eval()
         with torch.no_grad():
-            loss = sum(float(losses(watched[b]).sum()) for b in _batches(watched, lengths, chance))
+            loss = sum(
+                float(losses(steady, watched[b]).sum()) for b in _batches(watched, lengths, chance)
+            )
         if loss < best_loss:
-            best_loss, best_epoch, best = loss, epoch, copy.deepcopy(network.state_dict())
+            state = network.state_dict() | steady.module.state_dict(prefix="head.")
+            best_loss, best_epoch, best = loss, epoch, copy.deepcopy(state)
         elif epoch - best_epoch >= options.patience:
             break
     network.load_state_dict(best)

@@ -80,7 +80,7 @@ class Encoder:
         if reader:
             self._fit_with(reader)
         if self.precision == "int8" and int8.is_supported(model.config):
-            self.model = int8.Int8Model(model)
+            self.model = int8.Int8Model(model, self.token_ids([PROBE], MAX_TOKENS)[0])
         elif self.precision == "int8":
             self.precision = "float32"
 
