@@ -67,7 +67,7 @@ RUNS = {
         "fusion",
         MERGED,
         {"accuracy": 0.9962, "caught_at_0.1": 0.9848, "ece": 0.0024},
-        "3 corpora for 7; MiniLM-L6 and 128 tokens, for DistilBERT and 256; fitted on 10,000",
+        "3 corpora for 7; 128 tokens for 256; fitted on 10,000",
     ),
     "dual-layer": Run(
         "dual-layer",

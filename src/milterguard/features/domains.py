@@ -63,8 +63,12 @@ def looks_random(word: str) -> bool:
     """
     if len(word) < 5 or not word.strip("0123456789abcdef"):
         return False
+    oddities: float = len(_ODD_PAIR.findall(word))
+    if not word.isalpha():
+        oddities += len(_DIGIT_AMONG_LETTERS.findall(word)) / 2
+    if oddities < 1:
+        return False
     vowels = sum(map(word.count, "aeiou"))
-    oddities = len(_ODD_PAIR.findall(word)) + len(_DIGIT_AMONG_LETTERS.findall(word)) / 2
     oddities += bool(_CONSONANT_RUN.search(word))
     return oddities >= max(2 if vowels < 0.3 * len(word) else 3, len(word) / 7)
 

@@ -25,7 +25,8 @@ WINDOW_ENDS = (6, 14, 28, 56, 110, 220, 440)  # in words of the body; the last t
 WINDOWS = len(WINDOW_ENDS) + 1
 MAX_LINK_TOKENS = 8
 
-_WINDOW_BITS = 3
+_WINDOW_BITS = np.uint32(3)
+_WINDOW_MASK = np.uint8(WINDOWS - 1)
 _MAX_REPLACEMENTS = 60
 _CHARS_A_WORD = 4  # on the low side, so that a link never counts before the text around it
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]++|[^\w\s]")
@@ -85,7 +86,7 @@ def pair_hashes(hashes: Hashes) -> Hashes:
 def _gram_hashes(data: bytes) -> Hashes:
     grams: Hashes = np.ndarray((len(data),), "<u4", data + b"   ", strides=(1,))
     mixed = grams * _GRAM_MIX
-    mixed ^= mixed >> np.uint32(15)
+    mixed ^= mixed >> 15
     return mixed
 
 
@@ -120,24 +121,26 @@ def tokens_of(view: View) -> Tokens:
     count = len(words)
     keys = np.concatenate((hashes, pair_hashes(hashes[:count]), _gram_hashes(data)))
     keys *= _MIX
-    keys >>= np.uint32(32 - HASH_BITS)
-    keys <<= np.uint32(_WINDOW_BITS)
+    keys >>= 32 - HASH_BITS
+    keys <<= _WINDOW_BITS
     # Each kind of token lies in the order of its windows, so a window is a run of them. A pair
     # belongs to its second word, and a gram to the word that it starts in or just before.
     ends = [len(opening) + end for end in WINDOW_ENDS if len(opening) + end < count]
-    gram_ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord(" "))[ends].tolist()
+    gram_ends = (
+        (np.frombuffer(data, np.uint8) == ord(" ")).nonzero()[0].take(ends).tolist() if ends else []
+    )
     lengths = [*_runs(ends, count), *[1] * len(named)]
     lengths += _runs([end - 1 for end in ends], max(0, count - 1)) + _runs(gram_ends, len(data))
     order = list(range(len(ends) + 1))
     windows = [*order, *(bisect_right(WINDOW_ENDS, word) for _, word in named), *order, *order]
     keys |= np.array(windows, np.uint32).repeat(lengths)
     keys.sort()
-    columns = keys >> np.uint32(_WINDOW_BITS)
+    columns = keys >> _WINDOW_BITS
     first = np.empty(len(keys), bool)
     first[0] = True
     np.not_equal(columns[1:], columns[:-1], out=first[1:])
     keys = keys.compress(first)
-    return Tokens(keys >> np.uint32(_WINDOW_BITS), keys.astype(np.uint8) & np.uint8(WINDOWS - 1))
+    return Tokens(keys >> _WINDOW_BITS, keys.astype(np.uint8) & _WINDOW_MASK)
 
 
 def _runs(ends: list[int], total: int) -> list[int]:

@@ -16,7 +16,11 @@ _PROPERTIES = (
     "display|visibility|opacity|font-size|font|color|background(?:-color|-image)?|overflow(?:-y)?"
     "|(?:max-)?(?:height|width)|(?:margin-)?(?:left|top)|right|text-indent|clip|transform"
 )
-_DECLARATION = re.compile(rf"(?:^|;)\s*+({_PROPERTIES})\s*+:\s*+([^;!]*+)(!)?")
+_DECLARATION = re.compile(rf"\s*+({_PROPERTIES})\s*+:\s*+([^!]*+)(!)?")
+_REMOVING = frozenset(
+    "display opacity overflow overflow-y left top right margin-left margin-top text-indent clip "
+    "transform".split()
+)
 COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.DOTALL)
 _LENGTH = re.compile(r"(-?(?:\d{1,9}(?:\.\d*+)?|\.\d++))([a-z%]*+)")
 _COLOUR = re.compile(r"#[0-9a-f]{3,8}\b|(?:rgb|hsl)a?\([^()]*+\)|[a-z]++")
@@ -41,6 +45,7 @@ class Style(NamedTuple):
     background: Colour | None = None
 
 
+@lru_cache(maxsize=512)
 def parse_colour(value: str) -> Colour | None:
     found = _COLOUR.search(value)
     if found is None or found[0] in _NO_COLOUR:
@@ -77,6 +82,8 @@ def _pixels(value: str | None, default: float) -> float:
 
 
 def _is_removed(declared: dict[str, str]) -> bool:
+    if _REMOVING.isdisjoint(declared):
+        return False
     if declared.get("display") == "none" or _pixels(declared.get("opacity"), 1) <= 0.05:
         return True
     if "hidden" in (declared.get("overflow"), declared.get("overflow-y")):
@@ -104,12 +111,24 @@ def _font_size(declared: dict[str, str]) -> tuple[float | None, float | None]:
     return _pixels(size, 16.0), None
 
 
-@lru_cache(maxsize=2_048)
+@lru_cache(maxsize=4_096)
+def _declaration(written: str) -> tuple[str, str, bool] | None:
+    found = _DECLARATION.match(written)
+    return found and (found[1], found[2].strip(), bool(found[3]))
+
+
 def parse_style(declarations: str) -> Style:
+    """Styles differ endlessly, but their declarations recur, and so do the few that matter."""
+    pieces = COMMENT.sub("", declarations.lower()).split(";")
+    return _style(tuple(filter(None, map(_declaration, pieces))))
+
+
+@lru_cache(maxsize=1_024)
+def _style(declarations: tuple[tuple[str, str, bool], ...]) -> Style:
     declared: dict[str, str] = {}
     important: dict[str, str] = {}
-    for name, value, bang in _DECLARATION.findall(COMMENT.sub("", declarations.lower())):
-        (important if bang else declared)[name] = value.strip()
+    for name, value, is_important in declarations:
+        (important if is_important else declared)[name] = value
     declared |= important
     backdrop = declared.get("background-image", "") + declared.get("background", "")
     if "url(" in backdrop or "gradient(" in backdrop:

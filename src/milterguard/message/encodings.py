@@ -3,6 +3,7 @@
 import binascii
 import re
 import string
+from functools import lru_cache
 
 import webencodings
 
@@ -40,10 +41,14 @@ def decode_transfer(body: bytes, encoding: str) -> tuple[bytes, bool]:
     return decoded, len(chunks) <= 1 and len(letters) % 4 == 0
 
 
+@lru_cache(maxsize=256)
+def _encoding_named(label: str) -> object:
+    return webencodings.lookup(label or "utf-8") or webencodings.lookup("windows-1252")
+
+
 def decode_charset(data: bytes, label: str) -> str:
     """Text as a browser would decode it. An unknown label means Windows-1252."""
-    encoding = webencodings.lookup(label or "utf-8") or "windows-1252"
-    return str(webencodings.decode(data, encoding, errors="replace")[0])
+    return str(webencodings.decode(data, _encoding_named(label[:40]), errors="replace")[0])
 
 
 def decode_unlabelled(data: bytes, older_charset: str = "") -> str:

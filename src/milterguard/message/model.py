@@ -89,4 +89,7 @@ class Message:
         return GTUBE in self.text or GTUBE in self.alternative_text
 
     def header(self, name: str) -> bytes:
-        return next((value for field, value in self.headers if field == name), b"")
+        for field, value in self.headers:
+            if field == name:
+                return value
+        return b""

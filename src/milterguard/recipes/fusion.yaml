@@ -1,6 +1,6 @@
 # After "A Comparative Evaluation of a Multimodal Approach for Spam Email Classification Using
-# DistilBERT and Structural Features". Sized for a CPU: the paper has
-# distilbert/distilbert-base-uncased, 256 tokens, no sample and a rate of 0.00005.
+# DistilBERT and Structural Features". Sized for a CPU: the paper has 256 tokens, no sample and a
+# rate of 0.00005.
 balance: oversample
 calibration: 10%
 members:            # decides only when no worker answers
@@ -8,7 +8,7 @@ members:            # decides only when no worker answers
     parameters: {C: 10}
 stack: {holdout: 10%}
 encoder:
-  name: sentence-transformers/all-MiniLM-L6-v2
+  name: distilbert/distilbert-base-uncased
   tokens: 128
   head: fusion
   sample: 10000

@@ -115,13 +115,16 @@ class Scanner:
 
     def _listing(self, message: Message, envelope: Envelope) -> str | None:
         settings = self.settings
+        if not (settings.allow or settings.block.senders or settings.block.networks):
+            return None
         passes = bool(settings.allow) and author_passes_dmarc(
             message, settings.trusted_auth_servers
         )
         return listing_of(message.sender.address, passes, envelope, settings)
 
     def _policy_for(self, envelope: Envelope) -> Policy:
-        budgets = budgets_for(envelope, self.settings)
+        if (budgets := budgets_for(envelope, self.settings)) is self.settings.budgets:
+            return self.policy
         if budgets not in self._policies:
             self._policies[budgets] = self.bundle.policy(replace(self.settings, budgets=budgets))
         return self._policies[budgets]
