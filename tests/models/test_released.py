@@ -3,6 +3,7 @@
 import json
 import shutil
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,22 +13,25 @@ from milterguard.config import Settings
 from milterguard.features.tokens import tokens_of
 from milterguard.features.view import view_of
 from milterguard.feedback.activity import Cell, recent_activity
+from milterguard.feedback.held import HeldRecords
 from milterguard.feedback.reports import Reports
 from milterguard.message import read_message
 from milterguard.models.registry import serving_bundle
+from milterguard.models.store import load_bundle
 from milterguard.scan import Scanner
+from milterguard.worker.encoder import Encoder
 
-RELEASED = sorted((Path(__file__).parent / "released").iterdir())
+RELEASED = Path(__file__).parent / "released"
 
 
-@pytest.mark.parametrize("stored", RELEASED, ids=lambda folder: folder.name)
-def test_released_state_opens_whole(stored, tmp_path, monkeypatch):
+def test_released_state_opens_whole(tmp_path, monkeypatch):
+    stored = RELEASED / "0.1.0"
     expected = json.loads((stored / "expected.json").read_text())
     raw = (stored / "reported.eml").read_bytes()
     monkeypatch.setattr(time, "time", lambda: expected["written"])
     settings = Settings(state_dir=shutil.copytree(stored, tmp_path / "state"))
     bundle = serving_bundle(settings)
-    assert bundle.id == expected["id"]
+    assert bundle.id == replace(bundle).id == expected["id"]
     tokens = tokens_of(view_of(read_message(raw)))
     assert bundle.layer1.text_log_odds(tokens) == pytest.approx(expected["text"], abs=1e-4)
     assert bundle.head.meaning(np.ones_like(bundle.head.probe), False)[0] == pytest.approx(
@@ -37,3 +41,20 @@ def test_released_state_opens_whole(stored, tmp_path, monkeypatch):
         Scanner(bundle, settings, None, Reports(settings)).scan(raw).reasons[0] == "reported-phish"
     )
     assert recent_activity(settings.state_dir, 1) == {Cell("ham", "tag", 5): 1}
+
+
+def test_released_recipe_model_and_held_record_open_whole():
+    stored = RELEASED / "0.2.0"
+    expected, bundle = (
+        json.loads((stored / "expected.json").read_text()),
+        load_bundle(stored / "model"),
+    )
+    assert replace(bundle).id == expected["id"]
+    assert bundle.layer1.stack.log_odds(expected["text"]) == pytest.approx(
+        expected["stack"], abs=1e-4
+    )
+    encoder = Encoder(bundle.head.encoder, "cpu", "float32", bundle.head.reader)
+    meaning = bundle.head.meaning(encoder.encode([expected["text"]])[0], False)[0]
+    assert meaning == pytest.approx(expected["meaning"], abs=1e-3)
+    (held,) = HeldRecords(stored).all()
+    assert (held.token, held.queue_id, held.reasons) == ("0123456789abcdef", "4Xk2A", ["wording"])

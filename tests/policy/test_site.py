@@ -8,7 +8,7 @@ from tests.support.mail import HAM, JUNK, TEST_MESSAGE, mail
 
 BUDGETS = """
 recipients:
-  - {to: Example.org, tag: 10%}
+  - {to: [Example.org, bücher.example], tag: 10%}
   - {to: [sales@example.org, "@support.example.org"], tag: 0.05%}
 """
 LISTS = """
@@ -39,6 +39,7 @@ def vouched(raw, domain="xkqzvwjq.invalid", server="mx.example.org"):
     [
         (["pat@example.org"], 0.1, 0.001),
         (["pat@lab.example.org"], 0.1, 0.001),
+        (["pat@bücher.example", "sam@xn--bcher-kva.example"], 0.1, 0.001),
         (["pat@notexample.org"], 0.005, 0.001),
         (["sales+eu@example.org"], 0.0005, 0.0005),
         (["pat@support.example.org"], 0.0005, 0.0005),

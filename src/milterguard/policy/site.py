@@ -2,6 +2,7 @@
 
 import ipaddress
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -42,7 +43,10 @@ def _mailbox(address: str) -> str:
 def _closeness(address: str, patterns: Iterable[str]) -> int:
     """An address is a closer match than its domain, and a domain than its parent."""
     domain = address.rpartition("@")[2].rstrip(".") if "@" in address else ""
-    exact = (address, f"{_mailbox(address)}@{domain}")
+    if not domain.isascii():
+        with suppress(UnicodeError):
+            domain = domain[-253:].encode("idna").decode()
+    exact = (f"{address.partition('@')[0]}@{domain}", f"{_mailbox(address)}@{domain}")
     matching = (one for one in patterns if one in exact or f".{domain}".endswith(f".{one}"))
     return max(map(len, matching), default=NO_MATCH)
 
