@@ -1,9 +1,11 @@
 """The filters that the speed benchmarks compare, each behind one face, with network checks off."""
 
+import argparse
 import http.client
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -50,7 +52,7 @@ class Filter(NamedTuple):
         return sum(process.memory_full_info().pss for process in self.processes()) / 1e6
 
 
-def leave_the_network() -> None:
+def _leave_the_network() -> None:
     """Starts again in a namespace that has only loopback, so that no filter can reach anything."""
     if os.environ.get("ISOLATED"):
         subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
@@ -59,6 +61,20 @@ def leave_the_network() -> None:
     else:
         command = ["unshare", "--net", sys.executable, *sys.argv]
         os.execvpe("unshare", command, os.environ | {"ISOLATED": "1"})
+
+
+@contextmanager
+def bench(description: str) -> Iterator[tuple[argparse.Namespace, Path, ExitStack]]:
+    """The command line, a folder that every filter's user can enter, and what stops them all."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("labelled", type=Path)
+    parser.add_argument("mail", type=Path)
+    parser.add_argument("--model", type=Path, help="default: the starter")
+    arguments = parser.parse_args()
+    _leave_the_network()
+    with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
+        Path(name).chmod(0o755)
+        yield arguments, Path(name), stack
 
 
 @contextmanager

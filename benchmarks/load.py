@@ -5,7 +5,6 @@
 It uses layer 1 alone. Rspamd's own milter, if it is installed, learns from LABELLED_DIR.
 """
 
-import argparse
 import os
 import random
 import shutil
@@ -111,14 +110,7 @@ def through_postfix(name: str, milters: str, raws: Sequence[bytes]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("labelled", type=Path)
-    parser.add_argument("mail", type=Path)
-    parser.add_argument("--model", type=Path, help="default: the starter")
-    arguments = parser.parse_args()
-    filters.leave_the_network()
-    with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
-        (work := Path(name)).chmod(0o755)
+    with filters.bench(__doc__) as (arguments, work, stack):
         raws = [file.read_bytes() for file, _ in filters.as_files(arguments.mail, work / "mail")]
         random.Random(0).shuffle(raws)
         scaling(work, raws, arguments.model)

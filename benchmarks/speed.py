@@ -7,7 +7,6 @@ turns, so that a change in the machine's speed falls on all alike. One that is n
 out: apt install bogofilter rspamd redis-server spamd spamc iproute2.
 """
 
-import argparse
 import os
 import shutil
 import subprocess
@@ -99,14 +98,7 @@ def print_rows(rows: dict[str, list[float]]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("labelled", type=Path)
-    parser.add_argument("mail", type=Path)
-    parser.add_argument("--model", type=Path, help="default: the starter")
-    arguments = parser.parse_args()
-    filters.leave_the_network()
-    with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
-        (work := Path(name)).chmod(0o755)
+    with filters.bench(__doc__) as (arguments, work, stack):
         learned = filters.as_files(arguments.labelled, work / "learned")
         files = [file for file, _ in filters.as_files(arguments.mail, work / "mail")]
         single_s = np.median([run_scan(files[0], work, arguments.model)[1] for _ in range(9)])

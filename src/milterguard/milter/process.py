@@ -16,9 +16,10 @@ import Milter
 
 from milterguard.errors import MilterguardError, StateError
 from milterguard.log import describe_bug, log
+from milterguard.milter.collector import Shared
 from milterguard.milter.incoming import MAX_WAIT_S
 from milterguard.milter.metrics import serve_metrics
-from milterguard.milter.session import Session, Shared
+from milterguard.milter.session import Session
 from milterguard.scan import Scanner
 
 DRAIN_TIMEOUT_S = 30.0

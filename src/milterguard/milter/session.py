@@ -1,29 +1,23 @@
-"""One MTA connection. Callbacks only collect bytes; the end of the message applies a verdict.
-
-An exception in a no-reply callback would stall the SMTP session until the MTA's timeout, so every
-callback catches everything and the failure is answered at the end of the message.
-"""
+"""The end of a message: judges it, tells the MTA what to do, and logs one line."""
 
 import secrets
 import time
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import wraps
+from dataclasses import replace
 from typing import Any
 
 import Milter
 
 from milterguard.config import Settings
 from milterguard.errors import LimitError, StateError
-from milterguard.feedback.activity import Cell, Tally
+from milterguard.feedback.activity import Cell
 from milterguard.feedback.held import Held, HeldRecords
 from milterguard.log import describe_bug, log
 from milterguard.message.headers import decode_words
-from milterguard.milter.incoming import Incoming, NoRoomError, Turns
-from milterguard.milter.metrics import Metrics
+from milterguard.milter.collector import Collector
+from milterguard.milter.incoming import NoRoomError
 from milterguard.milter.subject import tagged_subject
-from milterguard.policy.headers import OUR_HEADERS, Header, unscanned_headers, verdict_headers
+from milterguard.policy.headers import Header, unscanned_headers, verdict_headers
 from milterguard.policy.site import Envelope
 from milterguard.policy.verdict import Action, Verdict
 from milterguard.scan import Scanner
@@ -33,86 +27,12 @@ MAX_RECORDED_CHARS = 200
 
 Fields = dict[str, Any]
 
-_NOTED_HEADERS = OUR_HEADERS | {"subject"}
-
-
-@dataclass
-class Shared:
-    """What the connections of one process have in common."""
-
-    scanner: Scanner
-    metrics: Metrics
-    keeps_state: bool
-    tally: Tally = field(default_factory=Tally)
-    turns: Turns = field(default_factory=Turns)
-    busy: set[object] = field(default_factory=set)  # the sessions that are inside a message
-    judging: dict[object, float] = field(default_factory=dict)  # and since when they are at its end
-
-
-def _collecting(callback: Callable[..., None]) -> Any:
-    """Does the work of pymilter's `noreply` too, sparing a call for every header."""
-
-    @wraps(callback)
-    def guarded(session: "Session", *arguments: Any) -> Any:
-        try:
-            callback(session, *arguments)
-        except Exception as error:
-            session.incoming.failure = error
-        return Milter.NOREPLY if session._protocol & no_reply else Milter.CONTINUE
-
-    no_reply = Milter.OPTIONAL_CALLBACKS[callback.__name__][0]
-    guarded.milter_protocol = no_reply  # type: ignore[attr-defined]
-    return guarded
-
 
 def _address(written: bytes) -> str:
     return written.decode(errors="replace").strip("<> ").replace('"', "").lower()
 
 
-@Milter.header_leading_space
-class Session(Milter.Base):  # type: ignore[misc]
-    def __init__(self, shared: Shared) -> None:
-        self._shared = shared
-        self._client = ""
-        self.incoming = Incoming()
-
-    @_collecting
-    def connect(self, _hostname: str, _family: int, address: Any) -> None:
-        self._client = address[0] if isinstance(address, tuple) else ""
-
-    @_collecting
-    def envfrom(self, sender: bytes, *_parameters: bytes) -> None:
-        self.abort()
-        self._shared.busy.add(self)
-        self.incoming.sender = sender
-        self.incoming.authenticated = bool(self._macro("{auth_authen}"))
-
-    @_collecting
-    def envrcpt(self, recipient: bytes, *_parameters: bytes) -> None:
-        self.incoming.recipients.append(recipient)
-
-    @_collecting
-    def header(self, name: str, value: bytes) -> None:
-        incoming = self.incoming
-        if (lower := name.lower()) in _NOTED_HEADERS:
-            if lower != "subject":
-                incoming.forged[lower] = incoming.forged.get(lower, 0) + 1
-            elif incoming.subject is None:
-                incoming.subject = value
-        space = b"" if self._protocol & Milter.P_HDR_LEADSPC else b" "
-        folded = value.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
-        incoming.add(b"%b:%b%b\r\n" % (name.encode(), space, folded))
-
-    @_collecting
-    def body(self, chunk: bytes) -> None:
-        if not self.incoming.in_body:
-            self.incoming.in_body = True
-            self.incoming.add(b"\r\n")
-        self.incoming.add(chunk)
-
-    # pymilter calls these with the bytes as they came.
-    envfrom_bytes, envrcpt_bytes, header_bytes = envfrom, envrcpt, header
-
+class Session(Collector):
     def eom(self) -> Any:
         shared = self._shared
         started = shared.judging[self] = time.monotonic()
@@ -132,15 +52,6 @@ class Session(Milter.Base):  # type: ignore[misc]
         (log.error if "error" in fields else log.info)("verdict", queue_id=queue_id, **fields)
         self.abort()
         return reply
-
-    def abort(self) -> Any:
-        self.incoming.close()
-        self.incoming = Incoming()
-        self._shared.busy.discard(self)
-        self._shared.judging.pop(self, None)
-        return Milter.CONTINUE
-
-    close = abort
 
     def _decide(self, scanner: Scanner, queue_id: str) -> tuple[Any, Fields]:
         settings, incoming = scanner.settings, self.incoming
@@ -255,9 +166,3 @@ class Session(Milter.Base):  # type: ignore[misc]
                 self.chgheader(name, index, "")
         for name, value in reversed(headers):
             self.addheader(name, self._space + value, 0)
-
-    def _macro(self, name: str) -> str:
-        try:
-            return self.getsymval(name) or ""
-        except UnicodeDecodeError:
-            return "undecodable"

@@ -18,10 +18,10 @@ from milterguard.config import Settings, SocketAddress
 from milterguard.errors import MilterguardError
 from milterguard.feedback.reports import Reports
 from milterguard.log import describe_bug, log
+from milterguard.milter.collector import Shared
 from milterguard.milter.local_worker import LocalWorker
 from milterguard.milter.metrics import CountedPool, Metrics
 from milterguard.milter.process import DRAIN_TIMEOUT_S, run_process
-from milterguard.milter.session import Shared
 from milterguard.models.bundle import Bundle
 from milterguard.models.registry import serving_bundle, serving_stamp
 from milterguard.scan import Scanner, pool_for
