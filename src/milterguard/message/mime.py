@@ -96,9 +96,8 @@ class _Parser:
             part.content_type = "text/plain"
         elif part.is_message:
             if part.transfer_encoding in ("base64", "quoted-printable"):
-                if end - start > (
-                    allowed := max(self._decoded_bytes_left, MIN_DECODED_MESSAGE_BYTES)
-                ):
+                allowed = max(self._decoded_bytes_left, MIN_DECODED_MESSAGE_BYTES)
+                if end - start > allowed:
                     self.defects.add(Defect.TRUNCATED)
                     end = start + allowed
                 self._decoded_bytes_left -= end - start

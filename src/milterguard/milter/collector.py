@@ -56,6 +56,12 @@ class Collector(Milter.Base):  # type: ignore[misc]
         self._client = ""
         self.incoming = Incoming()
 
+    def negotiate(self, options: list[int]) -> Any:
+        """pymilter's own would search every callback for macro lists, on every connection."""
+        self._actions, self._protocol = options[0], options[1] & ~self.protocol_mask()
+        options[1:] = self._protocol, 0, 0
+        return Milter.CONTINUE
+
     @_collecting
     def connect(self, _hostname: str, _family: int, address: Any) -> None:
         self._client = address[0] if isinstance(address, tuple) else ""

@@ -64,9 +64,6 @@ def _check_socket(settings: Settings) -> Finding:
 
 
 def _check_permissions(mta: Mta, path: Path) -> Finding:
-    if mode := path.stat().st_mode & stat.S_IWOTH:
-        fix = "set socket_mode to 0660 and socket_group to the MTA's group, and restart"
-        exposed = Finding("permissions", "warning", f"any user may write to {path}", fix)
     if isinstance(mta, Postfix):
         user = pwd.getpwnam(mta.setting("mail_owner"))
         inside = path.is_relative_to(mta.queue_folder)
@@ -78,7 +75,10 @@ def _check_permissions(mta: Mta, path: Path) -> Finding:
     elif shared := [one for one in path.parents if one.stat().st_mode & stat.S_IWOTH]:
         detail = f"Sendmail refuses a socket under {shared[0]}, which anyone may write to"
         return Finding("permissions", "failed", detail, "put the socket in /run/milterguard")
-    return exposed if mode else Finding("permissions", "ok", f"{mta.name} may use the socket")
+    if path.stat().st_mode & stat.S_IWOTH:
+        fix = "set socket_mode to 0660 and socket_group to the MTA's group, and restart"
+        return Finding("permissions", "warning", f"any user may write to {path}", fix)
+    return Finding("permissions", "ok", f"{mta.name} may use the socket")
 
 
 def _check_wiring(mta: Mta, settings: Settings) -> Iterator[Finding]:

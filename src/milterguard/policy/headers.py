@@ -1,7 +1,7 @@
 """The headers that carry a verdict. They hold fixed words and numbers, never text from mail."""
 
 import math
-import textwrap
+import re
 
 from milterguard.policy.verdict import TAG_SCORE, Action, Verdict
 
@@ -11,12 +11,14 @@ OUR_HEADERS = frozenset(
 )
 MAX_STARS = 50
 
+_LINE = re.compile(r"(\S.{0,77}|\S+)(?: |$)")  # as textwrap would, but far quicker
+
 Header = tuple[str, str]
 
 
 def _folded(value: str) -> str:
     """MTAs want LF and a tab from a milter: CRLF comes out as CR CR LF."""
-    return "\n\t".join(textwrap.wrap(value, 78, break_long_words=False, break_on_hyphens=False))
+    return "\n\t".join(_LINE.findall(value))
 
 
 def _rounded_down(score: float, digits: int) -> str:
