@@ -49,7 +49,7 @@ RUNS = {
         "window-cnn",
         ("csv/emails-5728.csv",),
         {"accuracy": 0.9869, "auc": 0.9981, "f1": 0.9724, "mcc": 0.9639},
-        "MiniLM-L6 and 256 tokens, for BERT-base and 512",
+        "DistilBERT and 192 tokens, for BERT-base and 512",
     ),
     "stack-boost": Run(
         "stack-boost",
