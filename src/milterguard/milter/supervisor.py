@@ -19,6 +19,7 @@ from milterguard.errors import MilterguardError
 from milterguard.feedback.reports import Reports
 from milterguard.log import describe_bug, log
 from milterguard.milter.collector import Shared
+from milterguard.milter.heap import keep_heap_small
 from milterguard.milter.local_worker import LocalWorker
 from milterguard.milter.metrics import CountedPool, Metrics
 from milterguard.milter.process import DRAIN_TIMEOUT_S, run_process
@@ -46,6 +47,7 @@ class Supervisor:
         worker_command: Sequence[str] | None,
         keeps_state: bool,
     ) -> None:
+        keep_heap_small()
         self._read_settings = read_settings
         self._uses_pool, self._keeps_state = uses_pool, keeps_state
         self._notifier = Notifier()
@@ -123,6 +125,7 @@ class Supervisor:
                 self._worker.close_pipe()
             self._metrics.write_to(row)
             shared = Shared(self.scanner, self._metrics, self._keeps_state)
+            del self.scanner  # or the first model would outlive every switch
             run_process(listener, scraped, reading, shared, self._load)
         except BaseException as error:
             log.error("milter-failed", error=describe_bug(error))
