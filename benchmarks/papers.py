@@ -49,7 +49,7 @@ RUNS = {
         "window-cnn",
         ("csv/emails-5728.csv",),
         {"accuracy": 0.9869, "auc": 0.9981, "f1": 0.9724, "mcc": 0.9639},
-        "DistilBERT and 192 tokens, for BERT-base and 512",
+        "The paper's encoder and settings, in int8; near-copies stay on one side",
     ),
     "stack-boost": Run(
         "stack-boost",

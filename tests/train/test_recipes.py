@@ -1,4 +1,5 @@
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from milterguard.config import Layer2, Settings
 from milterguard.config.recipe import MODELS, SHIPPED, Text, load_recipe
 from milterguard.corpus import StoredMail
 from milterguard.errors import ConfigError
+from milterguard.models.head import Fusion
 from milterguard.models.store import load_bundle, save_bundle
 from milterguard.scan import Scanner, patient
 from milterguard.train import members, stacking
@@ -142,3 +144,9 @@ def test_train_writes_a_served_recipe_and_refuses_a_slow_one(cli, folder):
     cli("train", *arguments, "dual-layer", "--layer2=off")
     seen = cli("inspect", folder / "mail/spam/0.eml", "--model", folder / "site", "--json").rows[0]
     assert seen["probability"] > 0.5 and seen["junk_words"]
+
+
+def test_a_recipes_head_ranks_mail_that_it_is_sure_of(starter):
+    head = replace(starter.head, networks=(), fusions=(Fusion(0.0, 0.0, 0.0, [1.0], 0.0),) * 2)
+    logits = np.array([[0, 15, -99], [0, 25, -99]], np.float32)
+    assert [head.meaning(row, False)[0] for row in logits] == pytest.approx([15, 25])

@@ -14,14 +14,14 @@ Vectors = NDArray[np.float32]
 
 # A finding this heavy is grave: innocent words around it earn no credit, for they are free.
 GRAVE_WEIGHT = 6.0
+# Not for a recipe's head: it decides alone, and a threshold at its cap would catch nothing.
 MAX_NETWORK_LOG_ODDS = 12.0
 EVERY_MESSAGE = 1e9  # a band's radius that no log-odds reach
 
 
 def _read_logits(logits: Vectors) -> tuple[Vectors, Vectors]:
     ham, spam, phish = logits.T
-    junk = np.logaddexp(spam, phish) - ham
-    return junk.clip(-MAX_NETWORK_LOG_ODDS, MAX_NETWORK_LOG_ODDS), phish - spam
+    return np.logaddexp(spam, phish) - ham, phish - spam
 
 
 class Network(NamedTuple):
@@ -35,7 +35,8 @@ class Network(NamedTuple):
     def read(self, vectors: Vectors) -> tuple[Vectors, Vectors]:
         """Log-odds of junk against ham, and of phish against spam."""
         hidden = np.maximum(vectors @ self.hidden + self.hidden_bias, 0)
-        return _read_logits(hidden @ self.output + self.output_bias)
+        junk, phish = _read_logits(hidden @ self.output + self.output_bias)
+        return junk.clip(-MAX_NETWORK_LOG_ODDS, MAX_NETWORK_LOG_ODDS), phish
 
 
 class Reader(NamedTuple):

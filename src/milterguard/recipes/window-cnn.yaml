@@ -1,17 +1,16 @@
-# After "Context-Aware Spam Detection Using BERT Embeddings with Multi-Window CNNs".
-# Sized for a CPU: the paper has google-bert/bert-base-uncased, 512 tokens, no sample, up to
-# 50 epochs and a patience of 5.
+# After "Context-Aware Spam Detection Using BERT Embeddings with Multi-Window CNNs", with its
+# encoder and settings. The paper has no sample. On a CPU, allow a few minutes for 1,000 messages.
 calibration: 5%
 members:            # decides only when no worker answers
   - model: lr
     parameters: {C: 10}
 stack: {holdout: 10%}
 encoder:
-  name: distilbert/distilbert-base-uncased
-  tokens: 192
+  name: google-bert/bert-base-uncased
+  tokens: 512
   head: window
   filters: 128
   sample: 10000
   rate: 0.001
-  epochs: 12
-  patience: 3
+  epochs: 50
+  patience: 5
