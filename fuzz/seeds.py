@@ -1,5 +1,8 @@
 """Where each target starts from: the project's own sample mail and files."""
 
+import bz2
+import gzip
+import lzma
 from pathlib import Path
 
 from tests.support import files, mail
@@ -29,12 +32,14 @@ ATTACHMENTS = {
 
 def seeds_for(target: str) -> list[bytes]:
     cases = [file.read_bytes() for file in sorted((ROOT / "tests/message/cases").glob("*.eml"))]
+    mbox = (ROOT / "demo/sample.mbox").read_bytes()[:3_000]
     return {
         "message": [*cases, RESULTS + mail.JUNK, mail.HAM, mail.nested(5)],
         "html": [PAGE, mail.JUNK],
         "attachment": [name.encode() + b"\n" + data for name, data in ATTACHMENTS.items()],
         "stored": [
-            (ROOT / "demo/sample.mbox").read_bytes()[:3_000],
+            mbox,
+            *(library.compress(mbox) for library in (gzip, bz2, lzma)),
             (ROOT / "demo/labelled.csv").read_bytes()[:600],
             b'ham\t"a\nspam\tb\n',
             "v1;v2;;\n0;a;b\n".encode("utf-16"),

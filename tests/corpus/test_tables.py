@@ -34,6 +34,8 @@ def texts(mail):
         'v1,v2,,,\nham,Café at 5," ""ok""?",,\nspam,Win £9; now,,,\n',
         f"Category|Message\nnot spam|{QUOTED}\njunk|Win £9; now\n",
         'ham\tCafé at 5, "ok"?\nspam\tWin £9; now\n',
+        f",ham,{QUOTED}\n,spam,Win £9; now\n",
+        '\tCafé at 5, "ok"?\tham\n\tWin £9; now\tspam\n',
     ],
 )
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])

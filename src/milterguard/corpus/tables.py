@@ -80,6 +80,18 @@ def _first_of(wanted: Sequence[str], names: list[str]) -> int | None:
     return names.index(name) if name else None
 
 
+def _headless_layout(cells: list[str], separator: str) -> _Layout | None:
+    """A label and a text side by side, in either order, perhaps after empty columns."""
+    first = next((index for index, cell in enumerate(cells) if cell.strip()), 0)
+    keys = list(map(_key, cells[first:]))
+    if len(keys) < 2 or not all(keys[:2]) or any(keys[2:]):
+        return None
+    if (keys[0] in _LABEL_OF) == (keys[1] in _LABEL_OF):
+        return None
+    label, text = (first, first + 1) if keys[0] in _LABEL_OF else (first + 1, first)
+    return _Layout(separator, 0, [""] * first + ["label"] * 2, label, text)
+
+
 def _layout_of(text: str) -> _Layout:
     """By a row that names a label and a text column, else by a first row of a label and a text."""
     lines = text[:MAX_HEAD_CHARS].splitlines()[: 2 * MAX_TITLE_ROWS]
@@ -90,9 +102,8 @@ def _layout_of(text: str) -> _Layout:
             label, body = _first_of(_LABEL_NAMES, names), _first_of(_TEXT_NAMES, names)
             if label is not None and body is not None:
                 return _Layout(separator, number, names, label, body)
-            labels = [index for index, name in enumerate(names) if name in _LABEL_OF]
-            if number == 1 and len(labels) == 1 and sum(map(bool, names)) == 2 and any(names[1:2]):
-                return _Layout(separator, 0, ["label"] * 2, labels[0], 1 - labels[0])
+            if number == 1 and (layout := _headless_layout(cells, separator)):
+                return layout
     raise ValueError(
         "no row names a label column (such as label, class or spam) and a text column "
         "(such as text, body or message); rename them"
