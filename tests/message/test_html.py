@@ -1,5 +1,6 @@
 import pytest
 
+from milterguard.message import Defect, read_message
 from milterguard.message.html import MAX_TAGS, read_html
 from milterguard.message.links import links_in_text, split_url
 
@@ -64,8 +65,10 @@ def test_links_keep_their_shown_text():
 @pytest.mark.parametrize("filler", ["<div>", "<p><b id=%d>", "<table><tr><td>"])
 def test_bulk_markup_cannot_bury_the_pitch(filler):
     bulk = "".join(filler.replace("%d", str(number)) for number in range(MAX_TAGS + 9))
-    page = read_html(bulk + '<a href="https://a.test">the pitch</a>')
-    assert (page.text, page.links[0].url, page.flattened) == ("the pitch", "https://a.test", True)
+    raw = f'Content-Type: text/html\n\n{bulk}<a href="https://a.test">the pitch</a>'.encode()
+    message = read_message(raw)
+    assert (message.text, message.links[0].url) == ("the pitch", "https://a.test")
+    assert message.defects == {Defect.HTML_TOO_COMPLEX}
 
 
 @pytest.mark.parametrize(

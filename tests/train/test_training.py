@@ -90,7 +90,7 @@ def test_large_archive_is_sampled(monkeypatch):
 
 
 def test_cascade_is_calibrated_as_it_serves_and_resumes_from_its_cache(
-    starter, service, folder, monkeypatch
+    starter, service, folder, monkeypatch, request
 ):
     settings = Settings(state_dir=folder, budgets=Budgets(tag=0.05), layer2=Layer2(escalate=0.2))
     with Dataset(site(100, 50)) as dataset:
@@ -100,7 +100,8 @@ def test_cascade_is_calibrated_as_it_serves_and_resumes_from_its_cache(
         with monkeypatch.context() as patch:
             patch.setattr(service.encoder, "encode", None)
             assert train(dataset, settings, starter, service.encoder).bundle.id == trained.bundle.id
-    monkeypatch.setattr(service, "bundle", trained.bundle)
+    service.switch_to(trained.bundle)
+    request.addfinalizer(lambda: service.switch_to(starter))
     scanner = Scanner(trained.bundle, replace(settings, layer2=Layer2(timeout_ms=60_000)), service)
     assert flagged(scanner, synthetic(False, 200, seed=1)) < 0.08
     assert flagged(scanner, synthetic(True, 100, seed=1)) > 0.5
