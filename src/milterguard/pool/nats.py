@@ -127,6 +127,7 @@ class NatsPool:
         await asyncio.sleep(self._longest_timeout_s)
         if self._connecting:
             self._connecting.cancel()
+            await asyncio.wait([self._connecting], timeout=RECONNECT_S)
         with suppress(errors.Error, OSError):
             await self._client.close()
         asyncio.get_running_loop().stop()
